@@ -1,0 +1,1 @@
+"""Scenarios, their tasks, and the Gymnasium and stable-baselines3 adapters."""

@@ -1,0 +1,1 @@
+"""Traffic: one interface, two backends."""
