@@ -1,6 +1,10 @@
 """The package's Gymnasium ids."""
 
+from importlib.resources import files
+from pathlib import Path
+
 import gymnasium
+import highway_env  # noqa: F401  (registers the stock ids)
 
 # id -> (entry point under drive_risk.envs.toys, step limit)
 _TOYS = {
@@ -9,10 +13,26 @@ _TOYS = {
     "DoubleLoop-v0": ("chains:DoubleLoop", 1000),
     "OptionStopping-v0": ("option:OptionStopping", None),
 }
+_STOCK_IDS = ("intersection-v0", "intersection-v2", "two-way-v0", "highway-v0", "highway-fast-v0")
+
+
+def preset_files() -> dict[str, Path]:
+    """Each preset's file, by name."""
+    paths = Path(str(files("drive_risk.presets"))).glob("*.toml")
+    return dict(sorted((path.stem, path) for path in paths))
 
 
 def register_envs() -> None:
-    """Register the papers' small tasks."""
+    """Register the presets, the engine's versions of the stock ids, and the papers' small tasks."""
+    presets = {f"{name.title().replace('-', '')}-v0": name for name in preset_files()}
+    for name, scenario in (presets | {stock: stock for stock in _STOCK_IDS}).items():
+        gymnasium.register(
+            f"drive_risk/{name}",
+            entry_point="drive_risk.envs.gym_env:DrivingEnv",
+            vector_entry_point="drive_risk.envs.gym_vector_env:DrivingVectorEnv",
+            kwargs={"scenario": scenario},
+        )
+    gymnasium.register("drive_risk/OvertakingRoad-v0", "drive_risk.sim.overtaking_road:OvertakingRoad")
     for name, (entry_point, limit) in _TOYS.items():
         gymnasium.register(
             f"drive_risk/{name}", f"drive_risk.envs.toys.{entry_point}", max_episode_steps=limit

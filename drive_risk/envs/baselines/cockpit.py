@@ -1,0 +1,66 @@
+"""What a scripted driver sees and can do."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from drive_risk.envs.view import FEATURES, view_scale
+
+if TYPE_CHECKING:
+    from drive_risk.envs.batch import Batch
+
+LANE_WIDTH = 4.0
+
+
+class Cockpit:
+    """A batch of views in metres and seconds: `ego[feature]` is `[envs]`, `cars[feature]` is `[envs, cars]`."""
+
+    def __init__(self, batch: "Batch", view: np.ndarray, gap: float) -> None:
+        values = np.moveaxis(view * view_scale(batch.blueprint.road), -1, 0)
+        self.ego = dict(zip(FEATURES, values[:, :, 0], strict=True))
+        self.cars = dict(zip(FEATURES, values[:, :, 1:], strict=True))
+        self.present = self.cars["presence"] > 0
+        self.speed = np.hypot(self.ego["vx"], self.ego["vy"])
+        self.gap, self.config = gap, batch.scenario.config
+        self.speeds = np.asarray(batch.blueprint.sample.action_type.target_speeds, float)
+        self.action = {name: index for index, name in enumerate(batch.action_names)}
+
+    def slowest(self) -> np.ndarray:
+        return np.full(len(self.speed), self.action["SLOWER"])
+
+    def fastest(self) -> np.ndarray:
+        return np.full(len(self.speed), self.action["FASTER"])
+
+    def stay_below(self, limit: np.ndarray) -> np.ndarray:
+        """The action that heads for the highest target speed within `limit`."""
+        wanted = np.maximum(np.searchsorted(self.speeds, limit, side="right") - 1, 0)
+        present = np.abs(self.speed[:, None] - self.speeds).argmin(1)
+        target = np.abs(self.ego["target_speed"][:, None] - self.speeds).argmin(1)
+        faster = (wanted > target) & (wanted > present)
+        actions = [self.action["SLOWER"], self.action["FASTER"]]
+        return np.select([wanted < target, faster], actions, self.action["IDLE"])
+
+    def nearest(self, among: np.ndarray, distance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The least `distance` among some of the cars, inf if there is none; and that car's vx."""
+        distance = np.pad(
+            np.where(among & self.present, distance, np.inf), ((0, 0), (1, 0)), constant_values=np.inf
+        )
+        index = distance.argmin(1)[:, None]
+        speeds = np.pad(self.cars["vx"], ((0, 0), (1, 0)))
+        return np.take_along_axis(distance, index, 1)[:, 0], np.take_along_axis(speeds, index, 1)[:, 0]
+
+    @property
+    def lane(self) -> np.ndarray:
+        """On a straight road, the lane that the ego is heading for, counted from the left."""
+        return np.rint((self.ego["y"] + self.ego["target_offset"]) / LANE_WIDTH)
+
+    def on_lane(self, lane: np.ndarray | int) -> np.ndarray:
+        """On a straight road, the cars that are in a lane or moving into it."""
+        offset = self.cars["y"] - LANE_WIDTH * np.reshape(lane, (-1, 1))
+        return np.minimum(np.abs(offset), np.abs(offset + self.cars["vy"])) < 0.7 * LANE_WIDTH
+
+    def following_speed(self, lane: np.ndarray | int, distance: float, seconds: float) -> np.ndarray:
+        """The speed that closes up to `distance` behind the lane's next car within `seconds`."""
+        leaders = self.on_lane(lane) & (self.cars["x"] > 0) & (self.cars["cos_h"] > 0)
+        room, speed = self.nearest(leaders, self.cars["x"])
+        return speed + (room - distance) / seconds

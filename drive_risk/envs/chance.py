@@ -1,0 +1,47 @@
+"""An episode's draws above the traffic: its traffic parameters and its disturbances.
+
+Each is a hash of the episode's key and of a counter. They take nothing from highway-env's stream, so the
+stock traffic of a seed stays as it is, and they do not depend on the slot or the backend.
+"""
+
+import numpy as np
+from scipy.special import ndtri
+
+from drive_risk.envs.schema import TRAFFIC_LIMITS, Distribution, TrafficTable
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_MIXERS = ((30, np.uint64(0xBF58476D1CE4E5B9)), (27, np.uint64(0x94D049BB133111EB)))
+_FIRST_STEP = 16  # lower counters belong to the traffic parameters
+
+
+def scramble(keys: np.ndarray) -> np.ndarray:
+    """SplitMix64's output function, on uint64."""
+    keys = keys + _GOLDEN
+    for shift, multiplier in _MIXERS:
+        keys = (keys ^ (keys >> shift)) * multiplier
+    return keys ^ (keys >> 31)
+
+
+def _uniform(keys: np.ndarray, counters: np.ndarray) -> np.ndarray:
+    return ((scramble(keys ^ scramble(counters.astype(np.uint64))) >> 12) + 0.5) / 2**52
+
+
+def step_uniform(keys: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """A number in (0, 1) for each episode's given step."""
+    return _uniform(keys, steps + _FIRST_STEP)
+
+
+def draw_traffic(table: TrafficTable, keys: np.ndarray, out: np.ndarray) -> None:
+    """Set the fields of the TRAFFIC records `out` that the table names. A normal is clipped to the limits."""
+    for counter, (name, limits) in enumerate(TRAFFIC_LIMITS.items()):
+        if distribution := getattr(table, name):
+            out[name] = np.clip(_quantile(distribution, _uniform(keys, np.array([counter]))), *limits)
+
+
+def _quantile(distribution: Distribution, levels: np.ndarray) -> np.ndarray:
+    if distribution.uniform:
+        return np.interp(levels, (0, 1), distribution.uniform)
+    if distribution.normal:
+        return distribution.normal[0] + distribution.normal[1] * ndtri(levels)
+    values = np.array(distribution.choice)
+    return values[(levels * len(values)).astype(int)]

@@ -1,0 +1,74 @@
+"""Mishaps with known probabilities, which an antagonist may also impose."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from drive_risk.envs.schema import Scenario
+from drive_risk.errors import InputError
+from drive_risk.sim.kernels.sensors import CROSSER, LEADER, ONCOMER
+from drive_risk.sim.records import FORCE, NOBODY
+from drive_risk.sim.traffic import Traffic
+
+
+class Mishap(NamedTuple):
+    """The car in `role` ignores the others and aims for `speed` m/s at `rate` m/s², for `seconds`."""
+
+    role: int
+    speed: float
+    rate: float
+    seconds: float
+
+
+MISHAPS = {
+    "hard_braking": Mishap(LEADER, speed=0.0, rate=8.0, seconds=2.0),
+    "failure_to_yield": Mishap(CROSSER, speed=12.0, rate=6.0, seconds=3.0),
+    "oncoming_speeds_up": Mishap(ONCOMER, speed=32.0, rate=5.0, seconds=3.0),
+}
+
+
+class Disturbances:
+    """Outcome 0 of a step is that nothing happens; the others are the scenario's disturbances."""
+
+    def __init__(self, scenario: Scenario, traffic: Traffic, action_names: tuple[str, ...]) -> None:
+        chances = {name: chance for name, chance in scenario.disturbances if chance}
+        self.names = ("none", *chances)
+        self._traffic = traffic
+        self._chances = np.array([0.0, *chances.values()])
+        self._idle = action_names.index("IDLE") if "lost_command" in chances else None
+        mishaps = [MISHAPS.get(name, Mishap(NOBODY, 0.0, 0.0, 0.0)) for name in self.names]
+        self._roles = np.array([mishap.role for mishap in mishaps])
+        frequency = scenario.config["simulation_frequency"]
+        self._forces = np.array([(m.speed, m.rate, round(m.seconds * frequency), 0) for m in mishaps], FORCE)
+
+    def probabilities(self, slots: np.ndarray) -> np.ndarray:
+        """`[slots, outcomes]` for the coming step. A mishap that no car is placed for has probability 0."""
+        return self._given(self._traffic.roles(slots)[:, self._roles])
+
+    def apply(
+        self, slots: np.ndarray, actions: np.ndarray, levels: np.ndarray, imposed: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Draw outcomes from uniform `levels`, unless imposed. Returns them, the actions left, and FORCEs."""
+        cars = self._traffic.roles(slots)[:, self._roles]
+        outcomes = (self._given(cars).cumsum(1)[:, :-1] <= levels[:, None]).sum(1)
+        if imposed is not None:
+            outcomes = np.where(imposed < 0, outcomes, imposed)
+        forces = self._forces[outcomes]
+        forces["car"] = cars[np.arange(len(slots)), outcomes]
+        forces["frames"][forces["car"] == NOBODY] = 0
+        if self._idle is not None:
+            actions = np.where(outcomes == self.names.index("lost_command"), self._idle, actions)
+        return outcomes, actions, forces
+
+    def check(self, imposed: object, count: int) -> np.ndarray:
+        outcomes = np.asarray(imposed)
+        if outcomes.shape != (count,) or not np.isin(outcomes, range(-1, len(self.names))).all():
+            raise InputError(
+                f"impose a disturbance per env: -1, or an index into {self.names}; got {imposed}"
+            )
+        return outcomes.astype(np.int64)
+
+    def _given(self, cars: np.ndarray) -> np.ndarray:
+        chances = self._chances * ((cars != NOBODY) | (self._roles == NOBODY))
+        chances[:, 0] = 1 - chances.sum(1)
+        return chances

@@ -1,0 +1,117 @@
+"""Finds and resolves what a `scenario` argument names."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+from pydantic import ValidationError
+
+from drive_risk.envs.registration import preset_files
+from drive_risk.envs.schema import Scenario
+from drive_risk.errors import InputError, unknown_name
+from drive_risk.files import first_problem, read_toml
+from drive_risk.sim.config import merge, resolve_config, step_limit
+
+__all__ = ["Scenario", "ScenarioLike", "load_scenario", "preset_names"]
+
+ScenarioLike = str | Path | Scenario | type[gymnasium.Env]
+
+
+def preset_names() -> list[str]:
+    return list(preset_files())
+
+
+def load_scenario(scenario: ScenarioLike, config: Mapping[str, Any] | None = None) -> Scenario:
+    """Resolve a preset's name, a TOML file, a highway-env id, or a subclass of a highway-env environment.
+
+    `config` is merged deeply over the scenario's own highway-env configuration.
+    """
+    if isinstance(scenario, type):
+        scenario = _register(scenario)
+    if not isinstance(config, Mapping | None):
+        raise InputError(f"config must be a dict of highway-env settings, not {config!r}")
+    found = scenario if isinstance(scenario, Scenario) else _find(scenario)
+    if found.base not in gymnasium.registry:
+        raise unknown_name("highway-env id", found.base, _stock_ids())
+    changes = config or {}
+    if "observation" in changes and not found.stock and found.observation.kind == "view":
+        raise InputError(f"{found.name} does not use highway-env's observation; set [observation] in a file")
+    found = found.model_copy(update={"config": resolve_config(found.base, merge(found.config, changes))})
+    _check_fit(found)
+    return found
+
+
+def _register(env_class: type[gymnasium.Env]) -> str:
+    env_id = f"custom/{env_class.__name__}"
+    gymnasium.registry.pop(env_id, None)
+    gymnasium.register(env_id, env_class)
+    return env_id
+
+
+def _stock_ids() -> list[str]:
+    return [
+        key for key, spec in gymnasium.registry.items() if str(spec.entry_point).startswith("highway_env")
+    ]
+
+
+def _find(name: str | Path) -> Scenario:
+    spec = gymnasium.registry.get(str(name))
+    if spec and "scenario" in spec.kwargs:
+        return _find(spec.kwargs["scenario"])
+    if spec:
+        return Scenario(name=spec.id, base=spec.id, stock=True)
+    path = _locate(name, Path())
+    try:
+        return Scenario.model_validate({"name": path.stem} | _read(path, []))
+    except ValidationError as error:
+        raise InputError(f"{path.name}: {first_problem(error)}") from error
+
+
+def _locate(name: str | Path, folder: Path) -> Path:
+    presets = preset_files()
+    if name in presets:
+        return presets[str(name)]
+    path = folder / Path(name).expanduser()
+    if path.suffix.lower() == ".toml" or path.is_file():
+        return path
+    raise unknown_name("scenario", str(name), [*presets, *_stock_ids()])
+
+
+def _read(path: Path, descendants: list[Path]) -> dict[str, Any]:
+    """A file's tables, merged over those of the file that it extends."""
+    chain = [*descendants, path.resolve()]
+    if chain[-1] in descendants:
+        raise InputError(f"scenario files extend each other in a cycle: {' -> '.join(p.name for p in chain)}")
+    tables = read_toml(path)
+    if "extends" not in tables:
+        return tables
+    parent = _read(_locate(str(tables.pop("extends")), path.parent), chain)
+    inherited = {key: value for key, value in parent.items() if key not in ("name", "version", "description")}
+    merged = merge(inherited, tables)
+    if isinstance(tables.get("traffic"), dict):  # a distribution replaces the parent's whole
+        merged["traffic"] |= tables["traffic"]
+    return merged
+
+
+def _check_fit(scenario: Scenario) -> None:
+    """Refuse tables that the base would ignore."""
+    config, problem = scenario.config, None
+    arrival_keys = {"spawn_probability", "vehicles_density", "oncoming_gap"}
+    disturbed = {name for name, chance in scenario.disturbances if chance}
+    if scenario.goal == "arrive" and not scenario.has_goal:
+        problem = f"{scenario.base} has no goal to arrive at"
+    elif scenario.traffic.arrival_rate and arrival_keys.isdisjoint(config):
+        problem = f"no cars arrive on {scenario.base}, so arrival_rate would do nothing"
+    elif "failure_to_yield" in disturbed and scenario.road != "intersection":
+        problem = "failure_to_yield needs an intersection"
+    elif "lost_command" in disturbed and config["action"]["type"] != "DiscreteMetaAction":
+        problem = "lost_command needs DiscreteMetaAction"
+    elif scenario.stock:
+        return
+    elif step_limit(scenario.base, config) is None:
+        problem = f"{scenario.base} has no time limit, which a scenario file needs"
+    elif scenario.observation.kind == "stock" and config["observation"]["type"] != "Kinematics":
+        problem = 'observation kind "stock" needs a Kinematics observation in [config]'
+    if problem:
+        raise InputError(f"{scenario.name}: {problem}")

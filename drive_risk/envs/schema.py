@@ -1,0 +1,163 @@
+"""The scenario schema: traffic, what the driver sees, what it is paid, and what can go wrong."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from drive_risk.errors import unknown_name
+from drive_risk.sim.blueprint import has_goal, road_of
+from drive_risk.sim.config import find_env, step_limit
+
+FORMAT = 1
+
+Probability = Annotated[float, Field(ge=0, le=1)]
+Pair = Annotated[list[float], Field(min_length=2, max_length=2)]
+
+# name -> (least, greatest)
+TRAFFIC_LIMITS = {
+    "time_gap": (0.0, 10.0),
+    "acceleration": (0.1, 20.0),
+    "speed": (0.1, 3.0),
+    "politeness": (0.0, 1.0),
+    "arrival_rate": (0.01, 10.0),
+}
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(frozen=True, strict=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, values: Any) -> Any:
+        for key in values if isinstance(values, dict) else ():
+            if key not in cls.model_fields:
+                raise unknown_name("key", key, cls.model_fields)
+        return values
+
+
+class Distribution(Table):
+    """One of: `uniform = [low, high]`, `normal = [mean, sd]`, `choice = [values]`."""
+
+    uniform: Pair | None = None
+    normal: Pair | None = None
+    choice: Annotated[list[float], Field(min_length=1)] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_a_value(cls, value: Any) -> Any:
+        return value if isinstance(value, dict | Distribution) else {"choice": [value]}
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if sum(kind is not None for kind in (self.uniform, self.normal, self.choice)) != 1:
+            raise ValueError("give exactly one of uniform, normal and choice")
+        if (self.uniform and self.uniform[0] > self.uniform[1]) or (self.normal and self.normal[1] < 0):
+            raise ValueError("write uniform as [low, high] and normal as [mean, sd]")
+        return self
+
+
+class TrafficTable(Table):
+    """The other drivers, drawn anew for each episode. What is left out stays as in highway-env."""
+
+    time_gap: Distribution | None = None  # s
+    acceleration: Distribution | None = None  # m/s²
+    speed: Distribution | None = None  # factor
+    politeness: Distribution | None = None
+    arrival_rate: Distribution | None = None  # factor
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for name, (least, greatest) in TRAFFIC_LIMITS.items():
+            given = getattr(self, name)
+            values = (given.uniform or given.choice or given.normal[:1]) if given else []
+            if not all(least <= value <= greatest for value in values):
+                raise ValueError(f"{name} must lie between {least} and {greatest}")
+        return self
+
+
+class ObservationTable(Table):
+    """`view` is the ego and the nearest cars in sight; `stock` is the base's Kinematics. Both get the time left."""
+
+    kind: Literal["view", "stock"] = "view"
+    cars: int = Field(8, ge=0, le=1_000)
+    sight: float = Field(100.0, gt=0)  # m
+
+
+class RewardTable(Table):
+    """An amount for each outcome, plus `step + speed * (position of the speed in speed_range)` per second."""
+
+    collision: float = -3.0
+    offroad: float = -3.0
+    success: float = 1.0
+    timeout: float = 0.0
+    step: float = 0.0
+    speed: float = 0.0
+    speed_range: Pair = [20.0, 30.0]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.speed_range[0] >= self.speed_range[1]:
+            raise ValueError("write speed_range as [low, high]")
+        return self
+
+
+class DisturbanceTable(Table):
+    """The chance of each in a step where it can happen. At most one begins in a step."""
+
+    hard_braking: Probability = 0.0
+    failure_to_yield: Probability = 0.0
+    oncoming_speeds_up: Probability = 0.0
+    lost_command: Probability = 0.0
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if sum(self.model_dump().values()) >= 1:
+            raise ValueError("the probabilities must add up to less than 1")
+        return self
+
+
+class Scenario(Table):
+    """A resolved scenario: nothing in it refers to another file, and `config` is complete."""
+
+    format: int = FORMAT
+    name: str
+    version: int = Field(0, ge=0)
+    description: str = ""
+    base: str
+    stock: bool = False  # the base's own observation, reward and ending
+    config: dict[str, Any] = {}
+    traffic: TrafficTable = TrafficTable()
+    observation: ObservationTable = ObservationTable()
+    goal: Literal["arrive", "survive"] | None = None  # by default, to arrive where the base has a goal
+    reward: RewardTable = RewardTable()
+    disturbances: DisturbanceTable = DisturbanceTable()
+    recipes: dict[str, dict[str, dict[str, Any]]] = {}
+
+    @property
+    def road(self) -> str | None:
+        """`intersection`, `two-way`, `highway`, or None for any other."""
+        return road_of(self.base)
+
+    @property
+    def has_goal(self) -> bool:
+        return self.goal != "survive" and has_goal(find_env(self.base)[1])
+
+    @property
+    def return_range(self) -> tuple[float, float] | None:
+        """Bounds on an episode's undiscounted return; None under a stock reward."""
+        if self.stock:
+            return None
+        pay = self.reward
+        seconds = (step_limit(self.base, self.config) or 0) / self.config["policy_frequency"]
+        prizes = [pay.collision, pay.offroad, pay.success, *([pay.timeout] if self.has_goal else [])]
+        rates = [0.0, pay.step, pay.step + pay.speed]
+        return min(prizes) + seconds * min(rates), max(prizes) + seconds * max(rates)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_newer_formats(cls, values: Any) -> Any:
+        if isinstance(values, dict) and isinstance(values.get("format"), int) and values["format"] > FORMAT:
+            raise ValueError(
+                f"scenario format {values['format']} needs a newer drive_risk; this reads {FORMAT}"
+            )
+        return values

@@ -1,0 +1,47 @@
+"""Chooses the backend for a blueprint."""
+
+import logging
+from functools import cache
+
+import loky
+
+from drive_risk.errors import InputError, unknown_name
+from drive_risk.sim.blueprint import Blueprint
+from drive_risk.sim.compiled.backend import CompiledTraffic
+from drive_risk.sim.compiled.support import what_is_lacking
+from drive_risk.sim.reference.backend import ReferenceTraffic
+from drive_risk.sim.traffic import Traffic
+
+BACKENDS = ("auto", "compiled", "highway-env")
+
+
+def open_traffic(
+    blueprint: Blueprint,
+    n: int,
+    backend: str,
+    *,
+    workers: int | None,
+    record: bool,
+    render_mode: str | None,
+    observe: bool,
+) -> Traffic:
+    """`workers` counts threads or processes, one per core by default. `observe` asks for the stock observation."""
+    if backend not in BACKENDS:
+        raise unknown_name("backend", backend, BACKENDS)
+    workers = workers or loky.cpu_count()
+    if backend != "highway-env":
+        lacking = what_is_lacking(blueprint)
+        if lacking is None:
+            return CompiledTraffic(blueprint, n, workers, record, render_mode, observe)
+        if backend == "compiled":
+            raise InputError(f"the compiled backend does not support {lacking}")
+        _explain(lacking)
+    return ReferenceTraffic(blueprint, n, workers, record, render_mode)
+
+
+@cache
+def _explain(lacking: str) -> None:
+    logging.getLogger("drive_risk").warning(
+        "drive_risk: running on highway-env, far more slowly: the compiled backend does not support %s",
+        lacking,
+    )

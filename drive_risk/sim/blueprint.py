@@ -1,0 +1,99 @@
+"""Which traffic to run: a highway-env id with its complete configuration."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from functools import cached_property
+from typing import Any
+
+import gymnasium
+import numpy as np
+from highway_env.envs import HighwayEnv, IntersectionEnv, TwoWayEnv
+from highway_env.utils import class_from_path
+from highway_env.vehicle.behavior import IDMVehicle
+
+from drive_risk.errors import InputError, unknown_name
+from drive_risk.sim.config import find_env, step_limit
+from drive_risk.sim.isolation import Isolation
+from drive_risk.sim.records import TRAFFIC
+
+ROADS = {IntersectionEnv: "intersection", TwoWayEnv: "two-way", HighwayEnv: "highway"}
+
+
+def road_of(env_id: str) -> str | None:
+    """The kind of road that an id has or inherits, if it is one of the three."""
+    _, env_class = find_env(env_id)
+    return next((name for root, name in ROADS.items() if issubclass(env_class, root)), None)
+
+
+def has_goal(env: Any) -> bool:
+    """Whether a highway-env environment, or its class, defines a place to reach."""
+    return hasattr(env, "has_arrived") or hasattr(env, "_is_success")
+
+
+class Blueprint:
+    """Builds highway-env environments of one kind, and answers questions about them."""
+
+    def __init__(self, env_id: str, config: Mapping[str, Any]) -> None:
+        self.spec, self.env_class = find_env(env_id)
+        self.config = dict(config)
+        self.road = road_of(env_id)
+        self.step_limit = step_limit(env_id, config)
+        self.driver_class: Any = class_from_path(config["other_vehicles_type"])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_sample"}
+
+    def make(self, render_mode: str | None = None, **overrides: Any) -> gymnasium.Env:
+        """A new environment. Create and use it inside an `Isolation`."""
+        config = deepcopy(self.config) | overrides
+        return gymnasium.make(self.spec, config=config, render_mode=render_mode, disable_env_checker=True)
+
+    def make_sparse(self, render_mode: str | None = None) -> Any:
+        """An unwrapped environment with as few cars as it allows, for its road, spaces or renderer."""
+        counts = {key: 0 for key in ("vehicles_count", "initial_vehicle_count") if key in self.config}
+        return self.make(render_mode, **(counts if self.road else {})).unwrapped
+
+    @property
+    def sample(self) -> Any:
+        """One such environment, to be read only."""
+        return self._sample[0]
+
+    @property
+    def driver_constants(self) -> dict[str, float]:
+        """The driver model's class constants, as they are while this traffic runs."""
+        return self._sample[1]
+
+    @property
+    def stock_traffic(self) -> np.ndarray:
+        """The TRAFFIC record that changes nothing."""
+        constants = self.driver_constants
+        values = (constants["TIME_WANTED"], constants["COMFORT_ACC_MAX"], 1.0, constants["POLITENESS"], 1.0)
+        return np.array(values, TRAFFIC)
+
+    @cached_property
+    def _sample(self) -> tuple[Any, dict[str, float]]:
+        with Isolation(self.driver_class):
+            try:
+                env = self.make_sparse()
+            except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
+                raise InputError(
+                    f"highway-env cannot build {self.spec.id} with this config: {error}"
+                ) from error
+            model = self.driver_class if issubclass(self.driver_class, IDMVehicle) else IDMVehicle
+            constants = {name: getattr(model, name) for name in dir(model) if name.isupper()}
+        destination = self.config.get("destination")
+        if self.road == "intersection" and destination and destination not in env.road.network.graph:
+            raise unknown_name("destination", destination, ("o1", "o2", "o3"))
+        return env, constants
+
+    def ego_path(self) -> np.ndarray:
+        """Points `[n, 2]` along the ego's planned route, about a metre apart."""
+        lanes = map(self.sample.road.network.get_lane, self.sample.vehicle.route)
+        return np.array([lane.position(s, 0) for lane in lanes for s in np.arange(0, lane.length)])
+
+    def lanes(self) -> list[tuple[np.ndarray, float]]:
+        """Each lane's centre line, as points `[n, 2]`, and its width."""
+        return [
+            (np.array([lane.position(s, 0) for s in np.linspace(0, lane.length, 33)]), lane.width_at(0))
+            for lane in self.sample.road.network.lanes_list()
+        ]

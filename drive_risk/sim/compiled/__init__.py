@@ -1,0 +1,1 @@
+"""The `compiled` backend: highway-env's episodes, computed by the kernels."""

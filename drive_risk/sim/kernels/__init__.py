@@ -1,0 +1,1 @@
+"""The numba code. Python calls only the functions marked `@entry`."""

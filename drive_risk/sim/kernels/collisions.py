@@ -1,0 +1,87 @@
+"""Finding the cars that touch, or will within a frame, by separating axes."""
+
+import math
+
+from drive_risk.sim.kernels.jit import inlined, kernel
+from drive_risk.sim.records import CAR_LENGTH, CAR_WIDTH, NOBODY, Record
+
+DIAGONAL = math.hypot(CAR_LENGTH, CAR_WIDTH)
+
+
+@inlined
+def collide(scene: Record, slot: Record, cars: Record, top_speed: float) -> None:
+    """Sweep along x, so that only cars within reach of each other are compared."""
+    reach = DIAGONAL + top_speed * scene.dt
+    if scene.ego_collisions_only:
+        for other in range(len(cars)):
+            if abs(cars[other].x - cars[slot.ego].x) <= reach and other != slot.ego:
+                _compare(cars, slot.ego, other, scene.dt)
+        return
+    for rank in range(len(cars) - 1):
+        index = cars[rank].ranked
+        for later in range(rank + 1, len(cars)):
+            other = cars[later].ranked
+            if cars[other].x - cars[index].x > reach:
+                break
+            if abs(cars[other].y - cars[index].y) <= reach:
+                _compare(cars, index, other, scene.dt)
+
+
+@inlined
+def extent(car: Record, axis_x: float, axis_y: float) -> float:
+    """Half the length of the car's shadow on a unit axis."""
+    lengthwise, crosswise = car.cos * axis_x + car.sin * axis_y, car.cos * axis_y - car.sin * axis_x
+    return car.half_length * abs(lengthwise) + car.half_width * abs(crosswise)
+
+
+@inlined
+def _compare(cars: Record, one: int, another: int, dt: float) -> None:
+    first, second = min(one, another), max(one, another)
+    a, b = cars[first], cars[second]
+    reach = DIAGONAL + a.speed * dt
+    if reach < 0 or (a.x - b.x) ** 2 + (a.y - b.y) ** 2 > reach * reach:
+        return
+    side_by_side = _gaps(a, b, -a.sin, a.cos, dt)[1] > 0
+    if not side_by_side:
+        _resolve(cars, first, second, dt)
+
+
+@inlined
+def _gaps(a: Record, b: Record, axis_x: float, axis_y: float, dt: float) -> tuple[float, float]:
+    """The gap between two shadows now, and with a's stretched by its motion relative to b."""
+    offset = (a.x - b.x) * axis_x + (a.y - b.y) * axis_y
+    half_a, half_b = extent(a, axis_x, axis_y), extent(b, axis_x, axis_y)
+    drift = (a.speed * (a.cos * axis_x + a.sin * axis_y) - b.speed * (b.cos * axis_x + b.sin * axis_y)) * dt
+    low, high = offset - half_a + min(drift, 0.0), offset + half_a + max(drift, 0.0)
+    return abs(offset) - half_a - half_b, (-half_b - high if low < -half_b else low - half_b)
+
+
+@kernel
+def _resolve(cars: Record, first: int, second: int, dt: float) -> None:
+    """Cars about to overlap are pushed apart along the axis of least overlap during the next frame."""
+    a, b = cars[first], cars[second]
+    touching = True
+    least, push_x, push_y = math.inf, 0.0, 0.0
+    for car in (a, b):
+        axis_x, axis_y = -car.cos, -car.sin
+        for _ in range(4):
+            gap, coming_gap = _gaps(a, b, axis_x, axis_y, dt)
+            if coming_gap > 0:
+                return
+            touching &= gap <= 0
+            if -coming_gap < least:
+                least = -coming_gap
+                half = least / 2 if (a.x - b.x) * axis_x + (a.y - b.y) * axis_y > 0 else -least / 2
+                push_x, push_y = half * axis_x, half * axis_y
+            axis_x, axis_y = axis_y, -axis_x
+    _doom(a, second, push_x, push_y)
+    _doom(b, first, -push_x, -push_y)
+    if touching:
+        a.crashed = b.crashed = True
+
+
+@inlined
+def _doom(car: Record, other: int, push_x: float, push_y: float) -> None:
+    """Of several impacts in one frame, the one with the latest car in the list counts."""
+    if other > (car.hit_by if car.doomed else NOBODY):
+        car.doomed, car.hit_by, car.push_x, car.push_y = True, other, push_x, push_y

@@ -1,0 +1,156 @@
+"""What drivers decide: the ego's meta-actions, and the others' IDM acceleration and MOBIL lane changes."""
+
+import numpy as np
+
+from drive_risk.sim.kernels.geometry import along, away_from_zero, clip
+from drive_risk.sim.kernels.jit import inlined, kernel
+from drive_risk.sim.kernels.neighbours import AHEAD, BEHIND, neighbour
+from drive_risk.sim.kernels.scene import HIGHWAY
+from drive_risk.sim.kernels.steering import SPEED_GAIN, can_reach, follow_road, steer
+from drive_risk.sim.records import NOBODY, Record
+
+COMMANDS = ("LANE_LEFT", "IDLE", "LANE_RIGHT", "FASTER", "SLOWER")
+LANE_LEFT, IDLE, LANE_RIGHT, FASTER, SLOWER = range(5)
+
+MAX_ACCELERATION = 6.0  # m/s², either way
+LANE_CHANGE_INTERVAL = 1.0  # s
+LANE_CHANGE_MIN_GAIN = 0.2  # m/s²
+LANE_CHANGE_MIN_SPEED = 1.0  # m/s
+MAX_IMPOSED_BRAKING = 2.0  # m/s²
+
+
+@kernel
+def choose_speed(scene: Record, slot: Record, ego: Record, change: int) -> None:
+    """Aim for the target speed that lies `change` notches from the one nearest to the ego's speed."""
+    top = scene.speed_count - 1
+    fraction = (ego.speed - scene.target_speeds[0]) / (scene.target_speeds[top] - scene.target_speeds[0])
+    nearest = int(clip(np.rint(fraction * top), 0.0, float(top)))
+    slot.speed_index = min(max(nearest + change, 0), top)
+    ego.target_speed = scene.target_speeds[slot.speed_index]
+
+
+@kernel
+def obey(scene: Record, slot: Record, ego: Record, command: int) -> None:
+    """Turn a meta-action into the ego's target speed or target lane."""
+    follow_road(scene, ego)
+    if command in (FASTER, SLOWER):
+        choose_speed(scene, slot, ego, 1 if command == FASTER else -1)
+    elif command != IDLE:
+        shift = 1 if command == LANE_RIGHT else -1
+        lane = scene.lanes[ego.target_lane]
+        if 0 <= lane.position + shift < lane.abreast and can_reach(scene, ego.target_lane + shift, ego):
+            ego.target_lane += shift
+
+
+@inlined
+def decide(scene: Record, slot: Record, cars: Record, index: int) -> None:
+    """Set one car's slip and acceleration for this frame. Later cars see its new target lane."""
+    car = cars[index]
+    if car.crashed and not car.is_ego:
+        return
+    s = follow_road(scene, car)
+    if car.is_ego:
+        car.acceleration = SPEED_GAIN * (car.target_speed - car.speed)
+    else:
+        squeeze = pressure(scene, slot, cars, index, neighbour(scene, cars, index, car.lane, AHEAD))
+        if scene.layout == HIGHWAY:
+            if car.lane != car.target_lane:
+                give_way_to_mergers(scene, slot, cars, car)
+            elif car.timer > LANE_CHANGE_INTERVAL:
+                choose_lane(scene, slot, cars, index, squeeze)
+            car.timer += scene.dt
+        if car.lane != car.target_lane:
+            squeeze = max(squeeze, pressure_on_lane(scene, slot, cars, index, car.target_lane))
+        wish = free_acceleration(scene, slot, car, car.exponent) - squeeze
+        car.acceleration = clip(wish, -MAX_ACCELERATION, MAX_ACCELERATION)
+    steer(scene, car, s)  # lanes side by side share their s
+
+
+@inlined
+def free_acceleration(scene: Record, slot: Record, car: Record, exponent: float) -> float:
+    """IDM on an empty road: a (1 - (v / v0) ** exponent)."""
+    desired = slot.traffic.speed * clip(car.target_speed, 0.0, scene.lanes[car.lane].speed_limit)
+    return slot.traffic.acceleration * (1 - (max(car.speed, 0.0) / away_from_zero(desired)) ** exponent)
+
+
+@inlined
+def desired_gap(scene: Record, slot: Record, car: Record, leader: Record) -> float:
+    closing = car.speed - leader.speed * (leader.cos * car.cos + leader.sin * car.sin)
+    return scene.jam_gap + car.speed * (slot.traffic.time_gap + closing * slot.closing_weight)
+
+
+@inlined
+def pressure(scene: Record, slot: Record, cars: Record, follower: int, leader: int) -> float:
+    """The braking that IDM adds for a leader: a (desired gap / gap) ** 2."""
+    if follower == NOBODY or leader == NOBODY:
+        return 0.0
+    car = cars[follower]
+    gap = along(scene, car.lane, cars[leader]) - car.s
+    ratio = desired_gap(scene, slot, car, cars[leader]) / away_from_zero(gap)
+    return slot.traffic.acceleration * ratio * ratio
+
+
+@kernel
+def pressure_on_lane(scene: Record, slot: Record, cars: Record, index: int, lane: int) -> float:
+    return pressure(scene, slot, cars, index, neighbour(scene, cars, index, lane, AHEAD))
+
+
+@kernel
+def give_way_to_mergers(scene: Record, slot: Record, cars: Record, car: Record) -> None:
+    """Abandon a lane change if a car close ahead is moving into the same lane."""
+    worst_closing = abs(car.speed) + 50.0  # no car reverses faster than this, in m/s
+    reach = scene.jam_gap + abs(car.speed) * (slot.traffic.time_gap + worst_closing * slot.closing_weight)
+    for rank in range(car.rank + 1, len(cars)):
+        other = cars[cars[rank].ranked]
+        gap = other.x - car.x
+        if gap > reach:
+            return
+        merging = other.target_lane == car.target_lane and other.lane != car.target_lane
+        if merging and 0 < gap < desired_gap(scene, slot, car, other):
+            car.target_lane = car.lane
+            return
+
+
+@kernel
+def choose_lane(scene: Record, slot: Record, cars: Record, index: int, squeeze: float) -> None:
+    """Consider the lane to the left, then the one to the right, which wins if both are better."""
+    car = cars[index]
+    car.timer = 0.0
+    nothing_to_gain = slot.traffic.politeness == 0 and squeeze < LANE_CHANGE_MIN_GAIN
+    if nothing_to_gain or abs(car.speed) < LANE_CHANGE_MIN_SPEED:
+        return
+    lane = scene.lanes[car.lane]
+    for shift in range(-1, 2, 2):
+        side = car.lane + shift
+        exists = 0 <= lane.position + shift < lane.abreast
+        if (
+            exists
+            and can_reach(scene, side, car)
+            and _worth_changing(scene, slot, cars, index, side, squeeze)
+        ):
+            car.target_lane = side
+
+
+@inlined
+def _worth_changing(scene: Record, slot: Record, cars: Record, index: int, lane: int, squeeze: float) -> bool:
+    """MOBIL. The free-road terms cancel in every gain, so only pressures are compared."""
+    new_leader = neighbour(scene, cars, index, lane, AHEAD)
+    gain = squeeze - pressure(scene, slot, cars, index, new_leader)
+    if slot.traffic.politeness != 0:
+        followers_gain = _relief(scene, slot, cars, index, cars[index].lane)
+        gain += slot.traffic.politeness * (followers_gain - _relief(scene, slot, cars, index, lane))
+    if gain < LANE_CHANGE_MIN_GAIN:
+        return False
+    follower = neighbour(scene, cars, index, lane, BEHIND)
+    if follower == NOBODY:
+        return True
+    unhindered = free_acceleration(scene, slot, cars[follower], cars[index].exponent)
+    return unhindered - pressure(scene, slot, cars, follower, index) >= -MAX_IMPOSED_BRAKING
+
+
+@kernel
+def _relief(scene: Record, slot: Record, cars: Record, index: int, lane: int) -> float:
+    """How much less the follower on `lane` brakes without car `index` in front of it."""
+    follower = neighbour(scene, cars, index, lane, BEHIND)
+    leader = neighbour(scene, cars, index, lane, AHEAD)
+    return pressure(scene, slot, cars, follower, index) - pressure(scene, slot, cars, follower, leader)

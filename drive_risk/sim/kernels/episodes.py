@@ -1,0 +1,85 @@
+"""Starting and stepping the episodes of a batch."""
+
+from drive_risk.sim.kernels import overtaking_plan as plan
+from drive_risk.sim.kernels.drivers import obey
+from drive_risk.sim.kernels.frame import advance
+from drive_risk.sim.kernels.geometry import beside, overlaps
+from drive_risk.sim.kernels.jit import entry, kernel
+from drive_risk.sim.kernels.neighbours import rank_afresh
+from drive_risk.sim.kernels.observations import observe
+from drive_risk.sim.kernels.population import WARM_UP_SECONDS, join_junction, populate, turn_over
+from drive_risk.sim.kernels.safety import note_frame, note_step, start_facts
+from drive_risk.sim.kernels.scene import INTERSECTION, OVERTAKING
+from drive_risk.sim.records import Record
+
+RESTART = -1  # in place of a command
+EXIT_DISTANCE = 25.0  # m along an exit road
+
+
+@entry
+def run(
+    scenes: Record,
+    slots: Record,
+    all_cars: Record,
+    facts: Record,
+    film: Record,
+    paths: Record,
+    chosen: Record,
+    commands: Record,
+    observations: Record,
+) -> None:
+    """Give slot `chosen[k]` `commands[k]`, and fill `observations[k]` and the slot's facts.
+
+    `film[slot, frame]` receives the cars after each frame, unless it is empty. `paths` is scratch space.
+    """
+    scene = scenes[0]
+    for k in range(len(chosen)):
+        index = chosen[k]
+        slot, row, own = slots[index], all_cars[index], facts[index]
+        if commands[k] == RESTART:
+            _restart(scene, slot, row, paths)
+            start_facts(own, row[slot.ego])
+            observe(scene, slot, row[: slot.count], observations[k])
+        else:
+            cars = row[: slot.count]
+            obey(scene, slot, cars[slot.ego], commands[k])
+            own.braking = 0.0
+            for frame in range(scene.frames):
+                advance(scene, slot, cars, paths)
+                note_frame(own, cars, cars[slot.ego], scene.dt)
+                if len(film):
+                    for car in range(len(cars)):
+                        film[index, frame, car] = cars[car]
+            observe(scene, slot, cars, observations[k])
+            if scene.layout in (INTERSECTION, OVERTAKING):
+                turn_over(scene, slot, row)
+                rank_afresh(row[: slot.count])
+        _note_progress(scene, slot, row[: slot.count], own)
+
+
+@kernel
+def _restart(scene: Record, slot: Record, row: Record, paths: Record) -> None:
+    populate(scene, slot, row)
+    if scene.layout == INTERSECTION:
+        rank_afresh(row[: slot.count])
+        for _ in range(WARM_UP_SECONDS * scene.frequency):
+            advance(scene, slot, row[: slot.count], paths)
+        join_junction(scene, slot, row)
+    rank_afresh(row[: slot.count])
+
+
+@kernel
+def _note_progress(scene: Record, slot: Record, cars: Record, facts: Record) -> None:
+    ego = cars[slot.ego]
+    lane = scene.lanes[ego.lane]
+    note_step(facts, cars, ego)
+    facts.on_road = overlaps(lane, ego.s, ego.lateral, 0.0)
+    facts.lanes, facts.target_lane = lane.abreast, scene.lanes[ego.target_lane].position
+    facts.speed_index, facts.target_speed = slot.speed_index, ego.target_speed
+    facts.target_offset = -beside(scene, ego.target_lane, ego)
+    facts.at_exit = lane.is_exit and ego.s >= EXIT_DISTANCE
+    facts.arrived = facts.at_exit and lane.is_goal
+    if scene.layout == OVERTAKING:
+        facts.arrived = ego.target_lane == plan.OWN_LANE and abs(facts.target_offset) < plan.GOAL_OFFSET
+        for index in range(1, scene.vehicles + 1):
+            facts.arrived &= ego.x > cars[index].x + plan.GOAL_LEAD

@@ -1,0 +1,150 @@
+"""Angles, lane coordinates, and which lanes a car is on."""
+
+import math
+
+from drive_risk.sim.kernels.jit import inlined, kernel
+from drive_risk.sim.kernels.scene import LANE_MARGIN, LANE_OVERHANG, SOLO_OFFSET
+from drive_risk.sim.records import Record
+
+SMALL_ANGLE = 0.03  # below it, the series here are exact to rounding
+
+
+@inlined
+def clip(value: float, low: float, high: float) -> float:
+    return min(max(value, low), high)
+
+
+@inlined
+def away_from_zero(value: float) -> float:
+    """A safe divisor: at least 0.01 in size."""
+    return max(value, 0.01) if value >= 0 else min(value, -0.01)
+
+
+@inlined
+def wrap(angle: float) -> float:
+    """The same direction, within [-pi, pi)."""
+    shifted = angle + math.pi
+    if not 0 <= shifted < math.tau:
+        shifted -= math.tau * math.floor(shifted / math.tau)
+    return shifted - math.pi
+
+
+@inlined
+def arcsine(x: float) -> float:
+    if abs(x) > SMALL_ANGLE:
+        return math.asin(x)
+    x2 = x * x
+    return x + x * x2 * (1 / 6 + x2 * (3 / 40 + x2 * (15 / 336 + x2 * (105 / 3456))))
+
+
+@inlined
+def turn_to(car: Record, heading: float) -> None:
+    """Set the heading, with its cosine and sine."""
+    change = heading - car.heading
+    car.heading = heading
+    if abs(change) > SMALL_ANGLE:
+        car.cos, car.sin = math.cos(heading), math.sin(heading)
+        return
+    c2 = change * change
+    sine = change - change * c2 * (1 / 6 - c2 * (1 / 120 - c2 * (1 / 5040)))
+    versine = c2 * (1 / 2 - c2 * (1 / 24 - c2 * (1 / 720)))
+    car.cos, car.sin = (
+        car.cos - (car.sin * sine + car.cos * versine),
+        car.sin + (car.cos * sine - car.sin * versine),
+    )
+
+
+@inlined
+def lateral_on(lane: Record, x: float, y: float) -> float:
+    dx, dy = x - lane.x, y - lane.y
+    if lane.radius == 0:
+        return dy * lane.cos - dx * lane.sin
+    return lane.turn * (lane.radius - math.sqrt(dx * dx + dy * dy))
+
+
+@inlined
+def s_on(lane: Record, x: float, y: float) -> float:
+    dx, dy = x - lane.x, y - lane.y
+    if lane.radius == 0:
+        return dx * lane.cos + dy * lane.sin
+    return lane.turn * wrap(math.atan2(dy, dx) - lane.phase) * lane.radius
+
+
+@inlined
+def along(scene: Record, lane: int, car: Record) -> float:
+    """How far along any lane the car is."""
+    return car.s if car.lane == lane else s_on(scene.lanes[lane], car.x, car.y)
+
+
+@inlined
+def beside(scene: Record, lane: int, car: Record) -> float:
+    """How far to the right of any lane's centre line the car is."""
+    return car.lateral if car.lane == lane else lateral_on(scene.lanes[lane], car.x, car.y)
+
+
+@inlined
+def heading_at(lane: Record, s: float) -> float:
+    return lane.heading + s * lane.curvature
+
+
+@inlined
+def pose_at(lane: Record, s: float) -> tuple[float, float, float, float]:
+    """x, y, and the cosine and sine of the heading, on the centre line."""
+    if lane.radius == 0:
+        return lane.x + s * lane.cos, lane.y + s * lane.sin, lane.cos, lane.sin
+    phase = lane.phase + s * lane.curvature
+    cos, sin = math.cos(phase), math.sin(phase)
+    return lane.x + lane.radius * cos, lane.y + lane.radius * sin, -lane.turn * sin, lane.turn * cos
+
+
+@inlined
+def overlaps(lane: Record, s: float, lateral: float, margin: float) -> bool:
+    return abs(lateral) <= lane.half_width + margin and -LANE_OVERHANG <= s < lane.length + LANE_OVERHANG
+
+
+@inlined
+def distance_from(lane: Record, s: float, lateral: float) -> float:
+    return abs(lateral) + max(s - lane.length, 0.0) + max(-s, 0.0)
+
+
+@inlined
+def locate(scene: Record, car: Record) -> None:
+    """After a move, find the car's closest lane, its coordinates there, and the lanes that it overlaps."""
+    lane = scene.lanes[car.lane]
+    if lane.radius == 0:
+        s, lateral = s_on(lane, car.x, car.y), lateral_on(lane, car.x, car.y)
+        facing = car.cos * lane.cos + car.sin * lane.sin > 0
+        if abs(lateral) < SOLO_OFFSET and lane.solo_from < s < lane.solo_to and facing:
+            car.s, car.lateral, car.on_lanes = s, lateral, 1 << car.lane
+            return
+    search_lanes(scene, car)
+
+
+@kernel
+def search_lanes(scene: Record, car: Record) -> None:
+    """The closest lane has the least sum of distance and heading error; the first wins a tie."""
+    x, y = car.x, car.y
+    car.on_lanes = 0
+    least = math.inf
+    for index in range(scene.lane_count):
+        lane = scene.lanes[index]
+        if (lane.x_min <= x) & (x <= lane.x_max) & (lane.y_min <= y) & (y <= lane.y_max):
+            lateral = lateral_on(lane, x, y)
+            if abs(lateral) <= lane.half_width + LANE_MARGIN:
+                least = _weigh_lane(lane, index, car, lateral, least)
+    if least > scene.lanes[car.lane].half_width + LANE_MARGIN:  # a lane that was skipped may be closer
+        least = math.inf
+        for index in range(scene.lane_count):
+            lane = scene.lanes[index]
+            least = _weigh_lane(lane, index, car, lateral_on(lane, x, y), least)
+
+
+@inlined
+def _weigh_lane(lane: Record, index: int, car: Record, lateral: float, least: float) -> float:
+    s = s_on(lane, car.x, car.y)
+    if overlaps(lane, s, lateral, LANE_MARGIN):
+        car.on_lanes |= 1 << index
+    misfit = distance_from(lane, s, lateral) + abs(wrap(car.heading - heading_at(lane, s)))
+    if misfit < least:
+        car.lane, car.s, car.lateral = index, s, lateral
+    return min(misfit, least)

@@ -1,0 +1,84 @@
+"""Who drives ahead of or behind a car, and which cars are nearest to the ego."""
+
+import math
+
+from drive_risk.sim.kernels.geometry import along
+from drive_risk.sim.kernels.jit import inlined, kernel
+from drive_risk.sim.records import NOBODY, Record
+
+AHEAD, BEHIND = 1, -1
+
+
+@inlined
+def sort_by_x(cars: Record) -> None:
+    """Repair the order by x. Few cars trade places in a frame, so insertion takes linear time."""
+    for rank in range(1, len(cars)):
+        index = cars[rank].ranked
+        place = rank
+        while place > 0 and cars[cars[place - 1].ranked].x > cars[index].x:
+            displaced = cars[place - 1].ranked
+            cars[place].ranked, cars[displaced].rank = displaced, place
+            place -= 1
+        if place != rank:
+            cars[place].ranked, cars[index].rank = index, place
+
+
+@kernel
+def rank_afresh(cars: Record) -> None:
+    """Rebuild the order by x after cars have come or gone."""
+    for index in range(len(cars)):
+        cars[index].rank = cars[index].ranked = index
+    sort_by_x(cars)
+
+
+@inlined
+def neighbour(scene: Record, cars: Record, index: int, lane: int, side: int) -> int:
+    """The next car on `lane`, AHEAD of or BEHIND car `index`; or NOBODY."""
+    if not scene.lanes[lane].follows_x:
+        return _scan(scene, cars, index, lane, side)
+    rank = cars[index].rank + side
+    while 0 <= rank < len(cars):
+        other = cars[cars[rank].ranked]
+        if other.on_lanes >> lane & 1:
+            return cars[rank].ranked
+        if side == AHEAD and other.x > scene.lanes[lane].x_max:
+            break
+        rank += side
+    return NOBODY
+
+
+@inlined
+def _scan(scene: Record, cars: Record, index: int, lane: int, side: int) -> int:
+    """A car that is exactly level counts as ahead. Of several level ones, the last leads."""
+    own_s = along(scene, lane, cars[index])
+    searched = scene.lanes[lane].searched
+    found, found_s = NOBODY, side * math.inf
+    for other in range(len(cars)):
+        if cars[other].on_lanes & searched and other != index:
+            s = _linked_s(scene, scene.lanes[lane], cars[other])
+            if (own_s <= s <= found_s) if side == AHEAD else (found_s < s < own_s):
+                found, found_s = other, s
+    return found
+
+
+@inlined
+def _linked_s(scene: Record, lane: Record, car: Record) -> float:
+    """The car's position along `lane`, measured on the first of its links that the car overlaps."""
+    link = 0
+    while not car.on_lanes >> lane.links[link] & 1:
+        link += 1
+    return along(scene, lane.links[link], car) + lane.link_offsets[link]
+
+
+@inlined
+def pick(cars: Record, count: int, limit: int, index: int, nearness: float) -> int:
+    """Offer a car to the `count` nearest so far, of which `limit` are kept. Returns the new count."""
+    cars[index].nearness = nearness
+    place = count
+    while place > 0 and cars[cars[place - 1].picked].nearness > nearness:
+        if place < limit:
+            cars[place].picked = cars[place - 1].picked
+        place -= 1
+    if place < limit:
+        cars[place].picked = index
+    return min(count + 1, limit)

@@ -1,0 +1,89 @@
+"""The junction's rule: of two cars whose paths will meet, the one without priority stops."""
+
+import math
+
+from drive_risk.sim.kernels.geometry import pose_at
+from drive_risk.sim.kernels.jit import inlined, kernel
+from drive_risk.sim.kernels.scene import PATH_INTERVAL, PATH_POINTS
+from drive_risk.sim.records import CAR_LENGTH, CAR_WIDTH, Record
+
+# The footprint that a driver wants to keep clear.
+HALF_LENGTH = 1.5 * CAR_LENGTH / 2
+HALF_WIDTH = 0.9 * CAR_WIDTH / 2
+
+
+@kernel
+def enforce_priorities(scene: Record, cars: Record, paths: Record) -> None:
+    for index in range(len(cars)):
+        car = cars[index]
+        if car.yielding:
+            car.yielding, car.target_speed = False, scene.lanes[car.lane].speed_limit
+        _predict(scene, car, paths[index])
+    for first in range(len(cars) - 1):
+        for second in range(first + 1, len(cars)):
+            if _boxes_near(paths[first], paths[second]):
+                car = _who_yields(scene, cars[first], cars[second])
+                if not (car.is_ego or car.yielding) and _conflict(paths[first], paths[second]):
+                    car.yielding, car.target_speed = True, 0.0
+
+
+@inlined
+def _predict(scene: Record, car: Record, path: Record) -> None:
+    """Constant speed along the route. As in highway-env, s on the closest lane is taken for the route's."""
+    route = scene.routes[car.route]
+    x_min, x_max, y_min, y_max = math.inf, -math.inf, math.inf, -math.inf
+    for point in range(PATH_POINTS):
+        s = car.s + car.speed * (PATH_INTERVAL * (point + 1))
+        leg = car.route_leg
+        lane = scene.lanes[route.lanes[leg] if leg < route.length else car.lane]
+        while s > lane.length and leg + 1 < route.length:
+            s -= lane.length
+            leg += 1
+            lane = scene.lanes[route.lanes[leg]]
+        x, y, path.cos[point], path.sin[point] = pose_at(lane, s)
+        path.x[point], path.y[point] = x, y
+        x_min, x_max, y_min, y_max = min(x_min, x), max(x_max, x), min(y_min, y), max(y_max, y)
+    path.x_min, path.x_max, path.y_min, path.y_max = x_min, x_max, y_min, y_max
+
+
+@inlined
+def _boxes_near(a: Record, b: Record) -> bool:
+    gap = max(max(a.x_min - b.x_max, b.x_min - a.x_max), max(a.y_min - b.y_max, b.y_min - a.y_max))
+    return gap <= CAR_LENGTH
+
+
+@inlined
+def _who_yields(scene: Record, a: Record, b: Record) -> Record:
+    """The car on the lane of lower priority; between equals, the one further behind."""
+    priority_a, priority_b = scene.lanes[a.lane].priority, scene.lanes[b.lane].priority
+    if priority_a != priority_b:
+        return a if priority_a < priority_b else b
+    dx, dy = b.x - a.x, b.y - a.y
+    return a if a.cos * dx + a.sin * dy > -(b.cos * dx + b.sin * dy) else b
+
+
+@inlined
+def _conflict(a: Record, b: Record) -> bool:
+    for point in range(PATH_POINTS):
+        close = (a.x[point] - b.x[point]) ** 2 + (a.y[point] - b.y[point]) ** 2 <= CAR_LENGTH**2
+        if close and (_pokes_into(a, b, point) or _pokes_into(b, a, point)):
+            return True
+    return False
+
+
+@kernel
+def _pokes_into(a: Record, b: Record, point: int) -> bool:
+    """Whether a corner, edge midpoint or the centre of a's footprint lies in b's.
+
+    highway-env turns the point by b's heading rather than against it, and so does this.
+    """
+    inside = False
+    for lengthwise in range(-1, 2):
+        for crosswise in range(-1, 2):
+            forward, right = lengthwise * HALF_LENGTH, crosswise * HALF_WIDTH
+            dx = a.cos[point] * forward - a.sin[point] * right + a.x[point] - b.x[point]
+            dy = a.sin[point] * forward + a.cos[point] * right + a.y[point] - b.y[point]
+            inside |= (abs(b.cos[point] * dx - b.sin[point] * dy) <= HALF_LENGTH) & (
+                abs(b.sin[point] * dx + b.cos[point] * dy) <= HALF_WIDTH
+            )
+    return inside

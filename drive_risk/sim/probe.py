@@ -1,0 +1,81 @@
+"""Reads the ego's facts from a running highway-env environment."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from drive_risk.sim.blueprint import has_goal
+from drive_risk.sim.kernels.safety import measure_frame, measure_start, measure_step
+from drive_risk.sim.records import CAR, FACTS
+
+_READ = ("x", "y", "heading", "speed", "half_length", "half_width", "is_ego", "crashed", "doomed")
+
+
+class Probe:
+    """Watches one episode of an unwrapped highway-env environment, frame by frame, and changes nothing.
+
+    Create it after each reset, and call `read` after each step.
+    """
+
+    def __init__(self, env: Any, *, record: bool = False) -> None:
+        self.env = env
+        self.has_goal = has_goal(env)
+        self.film: list[np.ndarray] | None = [] if record else None
+        self.forces: dict[Any, tuple[float, float, int]] = {}  # vehicle -> speed, rate, frames left
+        self._facts = np.zeros(1, FACTS)
+        route = getattr(env.vehicle, "route", None)
+        self._destination = route[-1][1] if route else env.config.get("destination")
+        measure_start(self._facts, *self.cars())
+        self._step_road, env.road.step = env.road.step, self._step_frame
+
+    def cars(self) -> tuple[np.ndarray, int]:
+        """The vehicles, then the solid objects, as a CAR table; and the ego's row."""
+        bodies, ego = self._bodies(), self.env.vehicle
+        cars = np.zeros(len(bodies), CAR)
+        cars[list(_READ)] = [
+            (*b.position, b.heading, b.speed, b.LENGTH / 2, b.WIDTH / 2, b is ego, b.crashed, _doomed(b))
+            for b in bodies
+        ]
+        cars["cos"], cars["sin"] = np.cos(cars["heading"]), np.sin(cars["heading"])
+        return cars, bodies.index(ego)
+
+    def read(self, info: Mapping[str, Any] | None = None) -> np.ndarray:
+        """The FACTS after a step, as an array of length 1. `info` is the step's, for goals known only there."""
+        ego, network = self.env.vehicle, self.env.road.network
+        measure_step(self._facts, *self.cars())
+        facts = self._facts.copy()
+        self._facts["braking"] = 0.0
+        target = getattr(ego, "target_lane_index", ego.lane_index)
+        facts["on_road"] = ego.on_road
+        facts["lanes"], facts["target_lane"] = len(network.all_side_lanes(ego.lane_index)), target[2]
+        facts["target_offset"] = -network.get_lane(target).local_coordinates(ego.position)[1]
+        facts["target_speed"] = getattr(ego, "target_speed", ego.speed)
+        facts["speed_index"] = getattr(ego, "speed_index", 0)
+        if hasattr(self.env, "has_arrived"):
+            facts["at_exit"] = at_exit = self.env.has_arrived(ego)
+            facts["arrived"] = at_exit and self._destination in (None, ego.lane_index[1])
+        else:
+            facts["arrived"] = bool(info and info.get("is_success"))
+        return facts
+
+    def _bodies(self) -> list[Any]:
+        return self.env.road.vehicles + [body for body in self.env.road.objects if body.solid]
+
+    def _step_frame(self, dt: float) -> None:
+        for vehicle, (speed, rate, frames) in self.forces.items():
+            if frames:
+                vehicle.action["acceleration"] = min(max((speed - vehicle.speed) / dt, -rate), rate)
+                self.forces[vehicle] = (speed, rate, frames - 1)
+        wrecks = [body.crashed or _doomed(body) for body in self._bodies()]
+        self._step_road(dt)
+        cars, ego = self.cars()
+        cars["wreck"] = wrecks
+        measure_frame(self._facts, cars, ego, dt)
+        if self.film is not None:
+            self.film.append(cars)
+
+
+def _doomed(body: Any) -> bool:
+    """Only vehicles are pushed by impacts; a fixed object's `impact` is always an array."""
+    return hasattr(body, "action") and body.impact is not None

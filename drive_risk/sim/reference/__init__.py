@@ -1,0 +1,1 @@
+"""The `highway-env` backend: highway-env itself, isolated and measured."""
