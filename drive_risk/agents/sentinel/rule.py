@@ -1,0 +1,51 @@
+"""How an ensemble's return distributions become one score per action."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from drive_risk.risk import Mean, RiskMeasure, ftrl_weights
+from drive_risk.wrappers.threshold import utility
+
+
+class ActionRisks(NamedTuple):
+    """Views of each action's return, all [batch, actions] and in units of reward; higher is better."""
+
+    mean: np.ndarray
+    """The expected return."""
+    aleatory: np.ndarray
+    """The members' average aleatory measure: chance alone is feared."""
+    epistemic: np.ndarray
+    """The epistemic measure of the members' means: disagreement alone is feared."""
+    score: np.ndarray
+    """What the agent maximises."""
+
+
+@dataclass(frozen=True)
+class RiskRule:
+    """Composite risk with FTRL masses (lines 15-21 of the thesis's Algorithm 3), on atoms that ascend."""
+
+    aleatory: RiskMeasure
+    epistemic: RiskMeasure
+    ftrl_lambda: float
+
+    def __call__(self, atoms: Tensor, probs: Tensor, threshold: Tensor | None = None) -> Tensor:
+        """Score `probs` [batch, actions, members, atoms] -> [batch, actions].
+
+        With a `threshold` [batch], the expected shortfall below it stands in for the aleatory measure.
+        """
+        if threshold is None:
+            members = self.aleatory.of_sorted(atoms, probs)
+        else:
+            members = (probs * utility(atoms, threshold[:, None, None, None])).sum(-1)
+        if self.ftrl_lambda:
+            return self.epistemic.of_unsorted(members, ftrl_weights(probs, self.ftrl_lambda))
+        return self.epistemic.of_unsorted(members, members.new_full(members.shape[-1:], 1 / probs.shape[-2]))
+
+    def explain(self, atoms: Tensor, probs: Tensor, threshold: Tensor | None) -> list[Tensor]:
+        """The fields of `ActionRisks`."""
+        pairs = [(Mean(), Mean()), (self.aleatory, Mean()), (Mean(), self.epistemic)]
+        parts = [RiskRule(*pair, self.ftrl_lambda)(atoms, probs) for pair in pairs]
+        return [*parts, self(atoms, probs, threshold)]

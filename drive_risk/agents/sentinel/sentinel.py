@@ -1,0 +1,286 @@
+"""SENTINEL-K (Eriksson's thesis, Algorithm 3) as a stable-baselines3 algorithm."""
+
+import warnings
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3 import DQN
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedule
+from stable_baselines3.common.vec_env import VecEnv
+
+from drive_risk.agents.sentinel.buffer import MaskedDictReplayBuffer, MaskedReplayBuffer
+from drive_risk.agents.sentinel.network import EnsembleNetwork
+from drive_risk.agents.sentinel.policies import CnnPolicy, MlpPolicy, MultiInputPolicy, SentinelPolicy
+from drive_risk.agents.sentinel.rule import ActionRisks, RiskRule
+from drive_risk.agents.sentinel.settings import FORMAT_VERSION, check_settings
+from drive_risk.agents.sentinel.update import Learner
+from drive_risk.errors import InputError
+from drive_risk.risk import CVaR, Mean, RiskSpec, parse_risk
+from drive_risk.wrappers.static_cvar import ShowThreshold
+from drive_risk.wrappers.threshold import Observation, Observer, ThresholdSearch, with_threshold
+
+UPDATES_PER_TARGET_SYNC = 100
+
+
+class Sentinel(DQN):
+    """An ensemble of categorical return distributions that acts on composite risk.
+
+    Takes `DQN`'s arguments, and these. Those that default to None are scaled to the number of envs.
+
+    :param aleatory_risk: the measure of each member's return distribution.
+    :param epistemic_risk: the measure of those results across the members.
+    :param target_aleatory_risk: chooses the next action in targets; by default the one that acts.
+    :param target_epistemic_risk: likewise.
+    :param objective: "composite" is greedy on the measures at each step. "static" maximises the CVaR of
+        the whole episode's return, at the level of `aleatory_risk`.
+    :param v_min: with `v_max`, fixes the range of the atoms, which otherwise grows to cover the returns.
+    :param mask_probability: the share of the transitions that each member learns from.
+    :param ftrl_lambda: how strongly members far from the average are discounted; 0 weighs all equally.
+    :param transitions_per_update: sets `train_freq` and `gradient_steps` where they are not given.
+    """
+
+    policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
+        "MlpPolicy": MlpPolicy,
+        "CnnPolicy": CnnPolicy,
+        "MultiInputPolicy": MultiInputPolicy,
+    }
+    policy: SentinelPolicy
+    q_net: EnsembleNetwork  # type: ignore[assignment]
+    q_net_target: EnsembleNetwork  # type: ignore[assignment]
+
+    def __init__(
+        self,
+        policy: str | type[SentinelPolicy],
+        env: GymEnv | str,
+        learning_rate: float | Schedule = 1e-3,
+        *,
+        aleatory_risk: RiskSpec = "cvar:0.25",
+        epistemic_risk: RiskSpec = "cvar:0.25",
+        target_aleatory_risk: RiskSpec | None = None,
+        target_epistemic_risk: RiskSpec | None = None,
+        objective: str = "composite",
+        n_members: int = 4,
+        n_atoms: int = 51,
+        v_min: float | None = None,
+        v_max: float | None = None,
+        mask_probability: float = 0.5,
+        ftrl_lambda: float = 1.0,
+        transitions_per_update: float = 8,
+        batch_size: int = 128,
+        learning_starts: int | None = None,
+        train_freq: int | tuple[int, str] | None = None,
+        gradient_steps: int | None = None,
+        target_update_interval: int | None = None,
+        exploration_fraction: float = 0.25,
+        exploration_final_eps: float = 0.01,
+        _init_setup_model: bool = True,
+        **dqn_arguments: Any,
+    ) -> None:
+        super().__init__(
+            policy,
+            env,
+            learning_rate,
+            batch_size=batch_size,
+            exploration_fraction=exploration_fraction,
+            exploration_final_eps=exploration_final_eps,
+            _init_setup_model=False,
+            **dqn_arguments,
+        )
+        vars(self).update(
+            learning_starts=learning_starts,
+            train_freq=train_freq,
+            gradient_steps=gradient_steps,
+            target_update_interval=target_update_interval,
+        )
+        self.format_version = FORMAT_VERSION
+        self.aleatory_risk, self.epistemic_risk = aleatory_risk, epistemic_risk
+        self.target_aleatory_risk, self.target_epistemic_risk = target_aleatory_risk, target_epistemic_risk
+        self.objective, self.ftrl_lambda = objective, ftrl_lambda
+        self.n_members, self.n_atoms, self.v_min, self.v_max = n_members, n_atoms, v_min, v_max
+        self.mask_probability, self.transitions_per_update = mask_probability, transitions_per_update
+        if _init_setup_model:
+            self._setup_model()
+
+    def set_risk(self, aleatory: RiskSpec | None = None, epistemic: RiskSpec | None = None) -> None:
+        """Change the measures that choose actions, at any time. None keeps the present one."""
+        acting = self._rule(aleatory or self.aleatory_risk, epistemic or self.epistemic_risk)
+        target = self._rule(
+            self.target_aleatory_risk or acting.aleatory, self.target_epistemic_risk or acting.epistemic
+        )
+        self.q_net.rule, self.q_net_target.rule = acting, target
+        self.aleatory_risk, self.epistemic_risk = str(acting.aleatory), str(acting.epistemic)
+        self.target_aleatory_risk = self.target_aleatory_risk and str(target.aleatory)
+        self.target_epistemic_risk = self.target_epistemic_risk and str(target.epistemic)
+        if self.search is not None:
+            self.search.set_alpha(getattr(acting.aleatory, "alpha", 1.0))
+
+    def return_distribution(self, observation: Observation) -> tuple[np.ndarray, np.ndarray]:
+        """The atoms [atoms] and each member's probabilities [batch, actions, members, atoms].
+
+        Returns are discounted by `gamma`. As in `predict`, a single observation drops the batch axis.
+        """
+        _, probs, rows = self._distributions(observation)
+        return self.q_net.atoms.cpu().numpy().copy(), probs.cpu().numpy()[rows]
+
+    def action_risks(self, observation: Observation) -> ActionRisks:
+        """The mean, aleatory risk, epistemic risk and score of each action."""
+        threshold, probs, rows = self._distributions(observation)
+        parts = self.q_net.rule.explain(self.q_net.atoms, probs, threshold)
+        return ActionRisks(*(part.cpu().numpy()[rows] for part in parts))
+
+    def observer(self, n_slots: int) -> Observer:
+        """What `predict` must be shown, as a function of the env's observations and rewards."""
+        if self.search is None:
+            return lambda obs, rewards, starts, slots: obs
+        return self.search.observer(n_slots, self.observation_space)
+
+    def eval_env(self, venv: VecEnv) -> VecEnv:
+        """`venv` as `predict` must see it, for `EvalCallback`, `evaluate_policy` and loops of your own."""
+        return venv if self.search is None else ShowThreshold(venv, self.search)
+
+    def predict(
+        self,
+        observation: Observation,
+        state: tuple[np.ndarray, ...] | None = None,
+        episode_start: np.ndarray | None = None,
+        deterministic: bool = False,
+    ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
+        """The best-scored actions; unless `deterministic`, each is random with `exploration_rate`."""
+        actions, state = self.policy.predict(observation, state, episode_start, deterministic)
+        return (actions if deterministic else self._explore(actions)), state
+
+    def train(self, gradient_steps: int, batch_size: int = 100) -> None:
+        assert self.replay_buffer is not None
+        self.policy.set_training_mode(True)
+        self._update_learning_rate(self.policy.optimizer)
+        loss = torch.zeros((), device=self.device)
+        for _ in range(gradient_steps):
+            samples = self.replay_buffer.sample(batch_size, env=self._vec_normalize_env)
+            loss += self._learner.update(samples, self.gamma, self.max_grad_norm, self._n_updates)
+            self._n_updates += 1
+        self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
+        self.logger.record("train/loss", loss.item() / max(gradient_steps, 1))
+        self.logger.record("risk/v_min", self.q_net.atoms[0].item())
+        self.logger.record("risk/v_max", self.q_net.atoms[-1].item())
+        if self.search is not None:
+            self.logger.record("risk/threshold", self.search.best)
+
+    def _rule(self, aleatory: RiskSpec, epistemic: RiskSpec) -> RiskRule:
+        rule = RiskRule(parse_risk(aleatory), parse_risk(epistemic), self.ftrl_lambda)
+        if self.objective == "static" and not isinstance(rule.aleatory, CVaR | Mean):
+            raise InputError(
+                f"the static objective needs an aleatory risk like 'cvar:0.25', not {aleatory!r}"
+            )
+        return rule
+
+    def _setup_model(self) -> None:
+        check_settings(self, self.format_version)
+        self._scale_to_envs()
+        static = self.objective == "static"
+        shape = {"n_members": self.n_members, "static": static}
+        rule = self._rule(self.aleatory_risk, self.epistemic_risk)
+        derived: dict[str, Any] = {
+            "policy_kwargs": self.policy_kwargs | shape | {"n_atoms": self.n_atoms, "rule": rule}
+        }
+        if self.replay_buffer_class is None:
+            is_dict = isinstance(self.observation_space, spaces.Dict)
+            sampling = {
+                "mask_probability": self.mask_probability,
+                "n_steps": self.n_steps,
+                "gamma": self.gamma,
+            }
+            derived["replay_buffer_class"] = MaskedDictReplayBuffer if is_dict else MaskedReplayBuffer
+            derived["replay_buffer_kwargs"] = self.replay_buffer_kwargs | shape | sampling
+            derived["n_steps"] = 1  # or the parent warns that the buffer ignores it
+        elif static or self.mask_probability < 1:
+            problem = f"{self.replay_buffer_class.__name__} stores no bootstrap masks or thresholds"
+            if static:
+                raise InputError(f"{problem}, and the static objective needs them")
+            warnings.warn(f"{problem}, so every member learns from every transition", stacklevel=3)
+        # The parent builds from attributes. Only what the user gave is kept, and so saved.
+        given = {name: getattr(self, name) for name in derived}
+        vars(self).update(derived)
+        super()._setup_model()
+        vars(self).update(given)
+        if self.v_min is not None and self.v_max is not None:
+            self.q_net.set_range(self.v_min, self.v_max)
+            self.q_net_target.set_range(self.v_min, self.v_max)
+        self._learner = Learner(self.policy, fixed_range=self.v_min is not None)
+        self.search = ThresholdSearch(1.0, self.gamma) if static else None
+        self.set_risk()
+
+    def _scale_to_envs(self) -> None:
+        """Fill in the settings left at None. They are not saved, so loading with other envs scales anew."""
+        stride = self.transitions_per_update
+        steps = self.train_freq or max(round(stride / self.n_envs), 1)
+        collected = self.n_envs * (steps if isinstance(steps, int) else steps[0])
+        defaults = {
+            "learning_starts": max(100, 4 * self.n_envs),
+            "train_freq": steps,
+            "gradient_steps": max(round(collected / stride), 1),
+            "target_update_interval": max(round(UPDATES_PER_TARGET_SYNC * stride), self.n_envs),
+        }
+        self._scaled = {name: value for name, value in defaults.items() if getattr(self, name) is None}
+        vars(self).update(self._scaled)
+
+    def _setup_learn(
+        self,
+        total_timesteps: int,
+        callback: MaybeCallback = None,
+        reset_num_timesteps: bool = True,
+        tb_log_name: str = "run",
+        progress_bar: bool = False,
+    ) -> tuple[int, BaseCallback]:
+        # The envs may be reset here, and a callback may have stopped the last run between two transitions.
+        self._cut_returns(True)
+        restarts = reset_num_timesteps or self._last_obs is None
+        if self.search is not None and (restarts or not hasattr(self, "_episodes")):
+            self._episodes = self.search.episodes(self.n_envs)
+        return super()._setup_learn(total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar)
+
+    def _sample_action(
+        self, learning_starts: int, action_noise: Any = None, n_envs: int = 1
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if self.num_timesteps < learning_starts:
+            actions = np.random.randint(self.q_net.n_actions, size=n_envs)
+            self._cut_returns(True)
+            return actions, actions
+        observation: Any = self._last_obs
+        if self.search is not None:
+            observation = with_threshold(observation, self._episodes.thresholds, self.observation_space)
+        greedy, _ = self.policy.predict(observation)
+        actions = self._explore(greedy)
+        self._cut_returns(actions != greedy)
+        return actions, actions
+
+    def _store_transition(self, replay_buffer: Any, *transition: Any) -> None:  # type: ignore[override]
+        super()._store_transition(replay_buffer, *transition)
+        if self.search is not None:
+            row, before = replay_buffer.pos - 1, self._episodes.thresholds
+            after = self._episodes.step(replay_buffer.rewards[row], replay_buffer.dones[row] > 0)
+            replay_buffer.note_thresholds(before, after)
+
+    def _explore(self, greedy: np.ndarray) -> np.ndarray:
+        explores = np.random.random(greedy.shape) < self.exploration_rate
+        return np.where(explores, np.random.randint(self.q_net.n_actions, size=greedy.shape), greedy)
+
+    def _cut_returns(self, envs: np.ndarray | bool) -> None:
+        if isinstance(self.replay_buffer, MaskedReplayBuffer):
+            self.replay_buffer.cut(envs)
+
+    @torch.no_grad()
+    def _distributions(self, observation: Observation) -> tuple[torch.Tensor | None, torch.Tensor, Any]:
+        self.policy.set_training_mode(False)
+        obs, is_batch = self.policy.obs_to_tensor(observation)
+        return self.q_net.threshold(obs), self.q_net.distributions(obs), slice(None) if is_batch else 0
+
+    def _excluded_save_params(self) -> list[str]:
+        return [*super()._excluded_save_params(), *self._scaled, "_scaled", "_learner", "_episodes", "search"]
+
+    def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
+        state_dicts, tensors = super()._get_torch_save_params()
+        return (state_dicts if self.search is None else [*state_dicts, "search"]), tensors

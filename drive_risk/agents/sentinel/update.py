@@ -1,0 +1,77 @@
+"""One gradient step of the ensemble: lines 5-10 of the thesis's Algorithm 3."""
+
+import math
+import warnings
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from drive_risk.agents.sentinel.policies import SentinelPolicy
+from drive_risk.agents.sentinel.support import Backup, covering_range, first_range, project
+from drive_risk.errors import InputError
+
+# A target is clipped when more than this share of it lies beyond the atoms. An untrained member's tails
+# are noise, so the share falls to that from nearly 1 over the first updates.
+CLIPPED_SHARE = 0.05
+UNTRAINED_UPDATES = 1000
+
+
+class Learner:
+    """Updates a policy's online ensemble, and keeps the atoms of both ensembles around the targets."""
+
+    def __init__(self, policy: SentinelPolicy, fixed_range: bool) -> None:
+        self.policy, self.fixed_range = policy, fixed_range
+        self.watching = True
+
+    def update(self, samples: Any, gamma: float, max_grad_norm: float, n_updates: int) -> Tensor:
+        """Take one step on a replay buffer's samples, and return the members' mean cross-entropy."""
+        online, optimizer = self.policy.q_net, self.policy.optimizer
+        with torch.no_grad():
+            backup = self._backup(samples, gamma)
+            if self.watching:
+                self._cover(backup, tail=max(CLIPPED_SHARE, 0.99 - n_updates / UNTRAINED_UPDATES))
+            targets = project(backup.returns, backup.probs, online.atoms)
+            # Each member averages over its own transitions. Other buffers than ours store no masks.
+            masks = samples.masks.T if hasattr(samples, "masks") else torch.ones_like(targets[..., 0])
+            targets *= (masks / (-online.n_members * masks.sum(1, keepdim=True).clamp_(min=1))).unsqueeze(-1)
+        loss = (targets * online.log_probs(samples.observations, samples.actions.long().flatten())).sum()
+
+        optimizer.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], max_grad_norm, foreach=True)
+        optimizer.step()
+        return loss.detach()
+
+    def _backup(self, samples: Any, gamma: float) -> Backup:
+        """Each member's own distribution after the one action that the target ensemble scores best."""
+        target, following = self.policy.q_net_target, samples.next_observations
+        if not math.isfinite(samples.rewards.sum().item()):
+            raise InputError("the env gave a reward that is not finite")
+        if target.support[1] == 0:
+            self._set_range(*first_range(samples.rewards))
+        probs = target.distributions(following)
+        best = target.rule(target.atoms, probs, target.threshold(following)).argmax(1)
+        chosen = probs.permute(2, 0, 1, 3)[:, torch.arange(len(best), device=best.device), best]
+        discounts = (gamma if samples.discounts is None else samples.discounts) * (1 - samples.dones)
+        return Backup(samples.rewards, discounts, target.atoms, chosen)
+
+    def _cover(self, backup: Backup, tail: float) -> None:
+        wider = covering_range(backup, tail)
+        if wider is None:
+            return
+        if not self.fixed_range:
+            self._set_range(*wider)
+            return
+        self.watching = False
+        warnings.warn(
+            f"returns are being clipped to v_min={backup.atoms[0]:.4g} and v_max={backup.atoms[-1]:.4g}; "
+            f"widen them to at least {wider[0]:.4g} and {wider[1]:.4g}, or leave both out",
+            stacklevel=2,
+        )
+
+    def _set_range(self, low: float, high: float) -> None:
+        self.policy.q_net.set_range(low, high)
+        self.policy.q_net_target.set_range(low, high)
+        for parameter in self.policy.q_net.head.parameters():
+            self.policy.optimizer.state.pop(parameter, None)  # its moments belong to the old atoms

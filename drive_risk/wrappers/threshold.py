@@ -1,0 +1,204 @@
+"""The CVaR of a whole episode, in Bäuerle and Ott's threshold form:
+
+    max over policies of CVaR(G) = max over b of b - min over policies of E[(b - G)+] / alpha.
+
+The inner problem is an ordinary MDP once the policy sees the threshold that the rest of the episode has to
+reach: b at the start, then (b - r) / gamma after each reward. The outer one is a search over a number.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.preprocessing import is_image_space
+from stable_baselines3.common.type_aliases import PyTorchObs
+from torch import Tensor
+
+from drive_risk.errors import InputError
+from drive_risk.risk import CVaR, VaR
+
+Observation = np.ndarray | dict[str, np.ndarray]
+Observer = Callable[[Observation, np.ndarray, np.ndarray, np.ndarray], Observation]
+Numbers = TypeVar("Numbers", np.ndarray, Tensor)
+
+FORMAT_VERSION = 1
+KEY = "threshold"
+# Above the threshold all policies tie. This weight on the return itself makes the agent carry on sensibly.
+TIE_BREAK = 0.01
+# Discounting makes a threshold that is out of reach grow without bound; it is held here.
+LARGEST_THRESHOLD = 1e6
+
+# The search: this share of training episodes starts from a random threshold. The latest episodes, enough to
+# hold TAIL_EPISODES in the tail, are grouped by their start, and the group with the best CVaR wins.
+EXPLORING_SHARE = 0.5
+TAIL_EPISODES = 1000
+LONGEST_HISTORY = 50_000
+GROUPS = 8
+SMALLEST_GROUP_TAIL = 20
+# The level falls from 1 to alpha over these first episodes, or the learner might never see a success.
+ANNEALING_EPISODES = 500
+
+
+def utility(returns: Numbers, threshold: Numbers) -> Numbers:
+    """-(b - G)+, whose expectation the inner problem maximises, with the tie-break."""
+    return (returns - threshold).clip(max=0) + TIE_BREAK * returns
+
+
+def advance(thresholds: np.ndarray, rewards: np.ndarray, gamma: float) -> np.ndarray:
+    """What the rest of each episode has to reach after `rewards`."""
+    return ((thresholds - rewards) / gamma).clip(-LARGEST_THRESHOLD, LARGEST_THRESHOLD)
+
+
+def space_with_threshold(space: spaces.Space) -> spaces.Space:
+    """A Dict gains a key, and a Box a last column. Other spaces are flattened to a Box first."""
+    limit = np.float32(np.arcsinh(LARGEST_THRESHOLD) + 1)
+    if isinstance(space, spaces.Dict):
+        if KEY in space.spaces:
+            raise InputError(f"the observation already has a key {KEY!r}")
+        return spaces.Dict({**space.spaces, KEY: spaces.Box(-limit, limit, (1,))})
+    if is_image_space(space):
+        raise InputError("an image has no room for a threshold; put it in a Dict observation")
+    box: Any = space if _is_table(space) else spaces.flatten_space(space)
+    column = np.full((*box.shape[:-1], 1), limit)
+    low, high = np.concatenate([box.low, -column], axis=-1), np.concatenate([box.high, column], axis=-1)
+    return spaces.Box(low.astype(np.float32), high.astype(np.float32))
+
+
+def with_threshold(obs: Any, thresholds: np.ndarray, space: spaces.Space) -> Any:
+    """Add asinh(`thresholds`) [batch] to a batch of observations from `space`.
+
+    In a table only the first row shows it, so that empty rows stay zero.
+    """
+    shown = np.arcsinh(thresholds).astype(np.float32)
+    if isinstance(space, spaces.Dict):
+        return {**obs, KEY: shown[:, None]}
+    if isinstance(space, spaces.Discrete):
+        obs = obs.reshape(-1, 1) == space.start + np.arange(space.n)
+    elif not _is_table(space):
+        obs = np.stack([spaces.flatten(space, row) for row in obs])
+    wider = np.zeros((*obs.shape[:-1], obs.shape[-1] + 1), dtype=np.float32)
+    wider[..., :-1] = obs
+    wider.reshape(len(obs), -1)[:, obs.shape[-1]] = shown
+    return wider
+
+
+def read_threshold(obs: PyTorchObs) -> Tensor:
+    """Undo `with_threshold` -> [batch]."""
+    column = obs[KEY] if isinstance(obs, dict) else obs[..., -1]
+    return column.reshape(len(column), -1)[:, 0].sinh()
+
+
+def has_threshold(obs: Observation, wider_space: spaces.Space) -> bool:
+    """Whether one observation, or a batch, has the form that `with_threshold` gives."""
+    if isinstance(obs, dict):
+        return KEY in obs
+    shape = wider_space.shape or ()
+    return np.shape(obs)[-len(shape) :] == shape and np.asarray(obs).dtype.kind == "f"
+
+
+def _is_table(space: spaces.Space) -> bool:
+    return isinstance(space, spaces.Box) and len(space.shape) > 0
+
+
+class ThresholdSearch:
+    """Learns the starting threshold, `best`, from the returns of finished training episodes.
+
+    Moving b to the alpha-quantile of the returns never lowers the objective, but can stall at a local
+    optimum. So episodes also start from thresholds across the range of returns, and b moves to the
+    quantile of whichever group of starts gave the best CVaR.
+    """
+
+    def __init__(self, alpha: float, gamma: float) -> None:
+        if not 0 < gamma <= 1:
+            raise InputError(f"gamma must be above 0 and at most 1, not {gamma!r}")
+        self.alpha, self.gamma = CVaR(alpha).alpha, gamma
+        self.best = 0.0
+        self.n_episodes = 0
+        self._history = np.empty((0, 2))  # a start and a return per row
+        self._pending: list[tuple[float, float]] = []
+
+    def set_alpha(self, alpha: float) -> None:
+        """Aim at another level, choosing its threshold from the episodes on record."""
+        if alpha != self.alpha:
+            self.alpha = alpha
+            self._choose()
+
+    def draw(self, count: int) -> np.ndarray:
+        """Starting thresholds for `count` training episodes."""
+        returns = self._history[:, 1] if len(self._history) else [self.best]
+        anywhere = np.random.uniform(np.min(returns), np.max(returns), count)
+        return np.where(np.random.random(count) < EXPLORING_SHARE, anywhere, self.best)
+
+    def record(self, starts: np.ndarray, returns: np.ndarray) -> None:
+        """Learn from finished episodes."""
+        self._pending += zip(starts, returns, strict=True)
+        self.n_episodes += len(starts)
+        if len(self._pending) > len(self._history) // 20:
+            window = min(round(TAIL_EPISODES / self.alpha), LONGEST_HISTORY, self.n_episodes // 2 + 1)
+            self._history = np.concatenate([self._history, self._pending])[-window:]
+            self._pending = []
+            self._choose()
+
+    def episodes(self, n_envs: int) -> "TrainingEpisodes":
+        """Begin one training episode per env."""
+        return TrainingEpisodes(self, n_envs)
+
+    def observer(self, n_slots: int, space: spaces.Space) -> Observer:
+        """A frozen `f(obs, rewards, starts, slots) -> obs` that starts every episode from `best`."""
+        best, gamma, thresholds = self.best, self.gamma, np.zeros(n_slots)
+
+        def observe(obs: Observation, rewards: np.ndarray, starts: np.ndarray, slots: np.ndarray) -> Any:
+            thresholds[slots] = np.where(starts, best, advance(thresholds[slots], rewards, gamma))
+            return with_threshold(obs, thresholds[slots], space)
+
+        return observe
+
+    def state_dict(self) -> dict[str, Any]:
+        """Plain values, fit for JSON."""
+        learned = {"best": self.best, "n_episodes": self.n_episodes, "history": self._history.tolist()}
+        return {"version": FORMAT_VERSION, "alpha": self.alpha, **learned}
+
+    def load_state_dict(self, state: dict[str, Any], strict: bool = True) -> None:
+        """Restore `state_dict()`. `strict` is what stable-baselines3 passes to anything that it loads."""
+        if state["version"] > FORMAT_VERSION:
+            raise InputError(f"the threshold has format {state['version']}, which needs a newer drive-risk")
+        self.best, self.n_episodes = state["best"], state["n_episodes"]
+        self._history, self._pending = np.reshape(state["history"], (-1, 2)), []
+        if state["alpha"] != self.alpha:
+            self._choose()
+
+    def _choose(self) -> None:
+        if not len(self._history):
+            return
+        level = max(self.alpha, 1 - self.n_episodes / ANNEALING_EPISODES)
+        starts, returns = self._history.T
+        group = np.digitize(starts, np.linspace(starts.min(), starts.max(), GROUPS + 1)[1:-1])
+        groups = [returns[group == index] for index in range(GROUPS)]
+        large = [found for found in groups if len(found) * level >= SMALLEST_GROUP_TAIL] or [returns]
+        self.best = VaR(level)(max(large, key=lambda found: CVaR(level)(found).item())).item()
+
+
+class TrainingEpisodes:
+    """The episodes under way in a batch of envs: their `thresholds` [envs], and their returns so far."""
+
+    def __init__(self, search: ThresholdSearch, n_envs: int) -> None:
+        self.search = search
+        self.thresholds = search.draw(n_envs)
+        self._starts, self._returns, self._discounts = (
+            self.thresholds.copy(),
+            np.zeros(n_envs),
+            np.ones(n_envs),
+        )
+
+    def step(self, rewards: np.ndarray, dones: np.ndarray) -> np.ndarray:
+        """Return the thresholds after `rewards`; episodes that are done are recorded and begun anew."""
+        after = advance(self.thresholds, rewards, self.search.gamma)
+        self._returns += self._discounts * rewards
+        self._discounts *= self.search.gamma
+        self.thresholds = after.copy()
+        if dones.any():
+            self.search.record(self._starts[dones], self._returns[dones])
+            self.thresholds[dones] = self._starts[dones] = self.search.draw(int(dones.sum()))
+            self._returns[dones], self._discounts[dones] = 0.0, 1.0
+        return after
