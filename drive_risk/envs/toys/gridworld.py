@@ -1,0 +1,69 @@
+"""The Risky Gridworld of Godbout et al."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from drive_risk.envs.outcomes import Slipping
+
+ROWS, COLUMNS = 7, 10
+CELLS = ROWS * COLUMNS
+START, GOAL = 0, 9
+MOVES = {"right": (0, 1), "down": (1, 0), "left": (0, -1), "up": (-1, 0)}
+SLIP = 0.05
+STEP_REWARD = -0.035
+STEP_LIMIT = gymnasium.spec("drive_risk/RiskyGridworld-v0").max_episode_steps or 0
+
+_ROW, _COLUMN = np.divmod(np.arange(CELLS), COLUMNS)
+# By cell: whether it is lava, whether entering it ends the episode, and what entering it pays.
+LAVA = (_ROW <= 1) & (_COLUMN >= 2) & (_COLUMN <= 7)
+ENDS = LAVA | (np.arange(CELLS) == GOAL)
+REWARD = np.select([LAVA, ENDS], [-1.0, 1.0], STEP_REWARD)
+# [cell, executed move] -> next cell
+NEXT = np.stack(
+    [
+        (_ROW + down).clip(0, ROWS - 1) * COLUMNS + (_COLUMN + right).clip(0, COLUMNS - 1)
+        for down, right in MOVES.values()
+    ],
+    axis=1,
+)
+
+
+def step_info(cell: int) -> dict[str, Any]:
+    """Describe a step into `cell` in the driving envs' terms, with lava as the collision."""
+    return {"is_success": cell == GOAL, "crashed": bool(LAVA[cell]), "cost": float(LAVA[cell])}
+
+
+class RiskyGridworld(Slipping, gymnasium.Env):
+    """Walk around a lava field on slippery ground; a wider berth is slower and safer.
+
+    ::
+
+        S . L L L L L L . G
+        . . L L L L L L . .
+        . . . . . . . . . .     and four more free rows
+
+    Observation: `Discrete(70)`, row × 10 + column. Actions: right, down, left, up. The chosen move happens
+    with probability 0.95 and each other with 0.05 / 3; walls block. An outcome is the executed move.
+    A step pays −0.035, replaced by +1 on reaching the goal and by −1 in lava; both end the episode.
+    `drive_risk/RiskyGridworld-v0` truncates after 200 steps.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(len(MOVES), SLIP)
+        self.observation_space = spaces.Discrete(CELLS)
+        self.action_space = spaces.Discrete(len(MOVES))
+        self._cell = START
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[int, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._cell, self._imposed = START, None
+        return START, {}
+
+    def step(self, action: int) -> tuple[int, float, bool, bool, dict[str, Any]]:
+        cell = self._cell = int(NEXT[self._cell, self._executed(action, self.np_random)])
+        return cell, float(REWARD[cell]), bool(ENDS[cell]), False, step_info(cell)
