@@ -10,10 +10,11 @@ if TYPE_CHECKING:
     from drive_risk.envs.batch import Batch
 
 LANE_WIDTH = 4.0
+BRAKING = 4.5  # m/s² that repeated SLOWER achieves
 
 
 class Cockpit:
-    """A batch of views in metres and seconds: `ego[feature]` is `[envs]`, `cars[feature]` is `[envs, cars]`."""
+    """Views in metres and seconds: `ego[feature]` is `[envs]`, `cars[feature]` is `[envs, cars]`."""
 
     def __init__(self, batch: "Batch", view: np.ndarray, gap: float) -> None:
         values = np.moveaxis(view * view_scale(batch.blueprint.road), -1, 0)
@@ -59,8 +60,9 @@ class Cockpit:
         offset = self.cars["y"] - LANE_WIDTH * np.reshape(lane, (-1, 1))
         return np.minimum(np.abs(offset), np.abs(offset + self.cars["vy"])) < 0.7 * LANE_WIDTH
 
-    def following_speed(self, lane: np.ndarray | int, distance: float, seconds: float) -> np.ndarray:
-        """The speed that closes up to `distance` behind the lane's next car within `seconds`."""
+    def following_speed(self, lane: np.ndarray | int, distance: float, reaction: float) -> np.ndarray:
+        """The highest speed from which braking after `reaction` seconds stays `distance` behind the next car."""
         leaders = self.on_lane(lane) & (self.cars["x"] > 0) & (self.cars["cos_h"] > 0)
         room, speed = self.nearest(leaders, self.cars["x"])
-        return speed + (room - distance) / seconds
+        lead = BRAKING * reaction
+        return speed - lead + np.sqrt(np.maximum(lead**2 + 2 * BRAKING * (room - distance), 0))

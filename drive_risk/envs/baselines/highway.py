@@ -5,22 +5,22 @@ import numpy as np
 from drive_risk.envs.baselines.cockpit import Cockpit
 
 DISTANCE = 14.0  # m behind the next car
-CLOSING_TIME = 2.0  # s
-SIDE_ROOM = 10.0  # m ahead and behind, on a lane to change into
-MIN_GAIN = 2.0  # m/s that a lane change must bring
+REACTION = 2.0  # s
+SIDE_ROOM = 7.0  # m ahead and behind, on a lane to change into
+MIN_GAIN = 0.5  # m/s that a lane change must bring
 
 
 def accept_gaps(cockpit: Cockpit) -> np.ndarray:
     """Drive as fast as the car ahead allows, and change to a faster lane when it has room."""
     cars, lane, top = cockpit.cars, cockpit.lane, cockpit.speeds[-1]
-    own = cockpit.following_speed(lane, DISTANCE * cockpit.gap, CLOSING_TIME)
+    own = cockpit.following_speed(lane, DISTANCE * cockpit.gap, REACTION)
     settled = np.abs(cockpit.ego["target_offset"]) < 1.5
     drift = 1.5 * (cars["vx"] - cockpit.speed[:, None])  # relative motion during a lane change
     room = SIDE_ROOM * cockpit.gap
     alongside = (cars["x"] + np.minimum(drift, 0) < room) & (cars["x"] + np.maximum(drift, 0) > -room)
     actions, best = cockpit.stay_below(own), np.where(own < top + 10, own + MIN_GAIN, np.inf)
     for name, side in (("LANE_LEFT", lane - 1), ("LANE_RIGHT", lane + 1)):
-        speed = cockpit.following_speed(side, DISTANCE * cockpit.gap, CLOSING_TIME)
+        speed = cockpit.following_speed(side, DISTANCE * cockpit.gap, REACTION)
         free = ~(cockpit.present & cockpit.on_lane(side) & alongside).any(1)
         better = (side >= 0) & (side < cockpit.config["lanes_count"]) & settled & free & (speed > best)
         better &= own > cockpit.speed - 6  # no time to swerve: brake first

@@ -4,7 +4,7 @@ import numpy as np
 
 from drive_risk.envs.baselines.cockpit import Cockpit
 
-STOP_LINE = 97.0  # m along the route, a car's nose short of the junction
+STOP_LINE = 100.0  # m along the route, where the junction begins
 TIMES = np.arange(0.25, 5.1, 0.4)  # s ahead at which paths are compared
 TIME_GAP = 0.6  # s that other cars must be earlier or later at any point of the ego's path
 CLEARANCE = (4.5, 3.2)  # m along and across another car, from its centre to the ego's

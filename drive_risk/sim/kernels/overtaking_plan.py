@@ -5,7 +5,7 @@ OWN_LANE, ONCOMING_LANE = 1, 2  # among the lanes of a two-way road
 EGO_START = 200.0
 EGO_SPEED = 16.0
 SLOW_SPEED = (11.0, 14.0)
-SLOW_GAP = (40.0, 70.0)
+SLOW_GAP = (50.0, 80.0)
 
 ONCOMING_SPEED = (17.0, 20.0)
 MIN_ONCOMING_GAP = 50.0  # an exponential draw is added to it, ...
