@@ -69,20 +69,20 @@ class RiskMeasure(ABC):
         """
         return self.of_unsorted(*as_distribution(values, probs))
 
-    def of_unsorted(self, values: Tensor, probs: Tensor) -> Tensor:
-        """Measure without checks: float tensors whose masses sum to 1."""
-        return self.of_sorted(values, probs)
-
     @abstractmethod
-    def of_sorted(self, values: Tensor, probs: Tensor) -> Tensor:
-        """Measure without checks or sorting: as `of_unsorted`, with values that ascend."""
+    def of_unsorted(self, values: Tensor, probs: Tensor) -> Tensor:
+        """The measure itself, on float tensors whose masses sum to 1."""
+
+    def of_sorted(self, atoms: Tensor, probs: Tensor) -> Tensor:
+        """`of_unsorted` for many distributions [..., n] over the same ascending `atoms` [n]."""
+        return self.of_unsorted(atoms, probs)
 
 
 @dataclass(frozen=True)
 class Mean(RiskMeasure):
     """E[Z]: risk-neutral."""
 
-    def of_sorted(self, values: Tensor, probs: Tensor) -> Tensor:
+    def of_unsorted(self, values: Tensor, probs: Tensor) -> Tensor:
         return probs @ values if values.ndim == 1 else (values * probs).sum(-1)
 
 
@@ -97,13 +97,13 @@ class Distortion(RiskMeasure):
     def of_unsorted(self, values: Tensor, probs: Tensor) -> Tensor:
         ascending, order = values.sort(dim=-1, stable=True)
         probs, order = torch.broadcast_tensors(probs, order)
-        return self.of_sorted(ascending, probs.gather(-1, order))
-
-    def of_sorted(self, values: Tensor, probs: Tensor) -> Tensor:
-        cdf = probs.cumsum(-1)
+        cdf = probs.gather(-1, order).cumsum(-1)
         distorted = self.distort(cdf / cdf[..., -1:])
-        weights = distorted.diff(prepend=torch.zeros_like(distorted[..., :1]))
-        return (values * weights).sum(-1)
+        return (ascending * distorted.diff(prepend=torch.zeros_like(distorted[..., :1]))).sum(-1)
+
+    def of_sorted(self, atoms: Tensor, probs: Tensor) -> Tensor:
+        # Summed by parts, which takes fewer passes but rounds at the scale of the whole range of atoms.
+        return atoms[-1] - self.distort(probs.cumsum(-1)) @ atoms.diff(append=atoms[-1:])
 
 
 @dataclass(frozen=True)
@@ -146,10 +146,10 @@ class Entropic(RiskMeasure):
 
     beta: float
 
-    def of_sorted(self, values: Tensor, probs: Tensor) -> Tensor:
+    def of_unsorted(self, values: Tensor, probs: Tensor) -> Tensor:
         limits = torch.finfo(values.dtype)
         if abs(self.beta) < limits.tiny / limits.eps:
-            return Mean().of_sorted(values, probs)
+            return Mean().of_unsorted(values, probs)
         sign, rate = -math.copysign(1, self.beta), min(abs(self.beta), limits.max)
         worst, excess = _above_worst(sign * values, probs)
         return sign * (worst - _log_mean_decay(rate * excess, probs) / rate)
@@ -161,9 +161,9 @@ class EVaR(RiskMeasure):
 
     alpha: float
 
-    def of_sorted(self, values: Tensor, probs: Tensor) -> Tensor:
+    def of_unsorted(self, values: Tensor, probs: Tensor) -> Tensor:
         if self.alpha == 1:
-            return Mean().of_sorted(values, probs)
+            return Mean().of_unsorted(values, probs)
         worst, excess = _above_worst(values, probs)
         span = excess.detach().amax(-1)
         span = span.where(span > 0, 1.0)
@@ -190,7 +190,7 @@ class MeanStd(RiskMeasure):
 
     c: float
 
-    def of_sorted(self, values: Tensor, probs: Tensor) -> Tensor:
+    def of_unsorted(self, values: Tensor, probs: Tensor) -> Tensor:
         mean = (values * probs).sum(-1, keepdim=True)
         variance = (probs * (values - mean).square()).sum(-1)
         spread = variance > 0  # the square root has no gradient at 0

@@ -15,6 +15,7 @@ from drive_risk.errors import InputError
 # are noise, so the share falls to that from nearly 1 over the first updates.
 CLIPPED_SHARE = 0.05
 UNTRAINED_UPDATES = 1000
+LARGE_BLOCK_BYTES = 30 * 2**20
 
 
 class Learner:
@@ -23,6 +24,9 @@ class Learner:
     def __init__(self, policy: SentinelPolicy, fixed_range: bool) -> None:
         self.policy, self.fixed_range = policy, fixed_range
         self.watching = True
+        # glibc hands an update's temporaries back to the system, and faults them in again at the next one,
+        # until it has seen a larger block freed. Untouched, this one costs nothing and saves a third.
+        torch.empty(LARGE_BLOCK_BYTES, dtype=torch.uint8)
 
     def update(self, samples: Any, gamma: float, max_grad_norm: float, n_updates: int) -> Tensor:
         """Take one step on a replay buffer's samples, and return the members' mean cross-entropy."""
