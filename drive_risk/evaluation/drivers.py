@@ -1,0 +1,62 @@
+"""Make a model, a function or a baseline's name drive the slots of a batch."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from drive_risk.envs.baselines import make_baseline
+from drive_risk.envs.batch import Batch
+from drive_risk.errors import InputError
+
+if TYPE_CHECKING:
+    from stable_baselines3.common.base_class import BaseAlgorithm
+    from stable_baselines3.common.policies import BasePolicy
+
+Policy: TypeAlias = "BaseAlgorithm | BasePolicy | Callable[[Any], Any] | str"
+# (obs, rewards, starts, slots) -> actions, each with a row per slot; see `observers`.
+Driver = Callable[[Any, np.ndarray, np.ndarray, np.ndarray], Any]
+
+
+def policy_name(policy: Policy) -> str:
+    """What to call a policy that was given no name."""
+    if isinstance(policy, str):
+        return policy
+    return getattr(policy, "__name__", type(policy).__name__).replace("<lambda>", "function")
+
+
+def make_driver(policy: Policy, batch: Batch) -> Driver:
+    """Check that `policy` fits the scenario of `batch`, and return its driver."""
+    if isinstance(policy, str):
+        baseline = make_baseline(policy, batch)
+        return lambda obs, rewards, starts, slots: baseline(batch.view(slots))
+    if hasattr(policy, "predict"):
+        from drive_risk.evaluation.model_driver import ModelDriver  # only models need torch
+
+        return ModelDriver(policy, batch)
+    if callable(policy):
+        return lambda obs, rewards, starts, slots: policy(obs)
+    raise InputError(
+        f"a policy is an SB3 model, a function or a baseline's name, not {type(policy).__name__}"
+    )
+
+
+def checked_actions(actions: Any, seeds: np.ndarray) -> np.ndarray:
+    """Refuse anything but one finite action for each of the episodes with these `seeds`."""
+    try:
+        array = np.asarray(actions)
+    except (ValueError, RuntimeError) as error:
+        raise InputError(f"the policy's actions do not form an array: {error}") from error
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"the policy must return numbers, not {array.ravel()[:1].tolist()}")
+    if array.shape[:1] != seeds.shape:
+        raise InputError(
+            f"the policy gets a batch of observations and must return an action for each: "
+            f"it got {len(seeds)} and returned shape {array.shape}"
+        )
+    broken = ~np.isfinite(array).reshape(len(seeds), -1).all(axis=1)
+    if broken.any():
+        raise InputError(
+            f"the policy returned {array[broken][0]} in the episode with seed {seeds[broken][0]}"
+        )
+    return array

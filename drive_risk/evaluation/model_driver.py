@@ -1,0 +1,100 @@
+"""Drive with anything that has SB3's `predict`: its wrappers, its memory and its spaces."""
+
+import math
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from gymnasium.utils.env_checker import data_equivalence
+
+from drive_risk.envs.batch import Batch
+from drive_risk.errors import InputError
+from drive_risk.evaluation.observers import Observation, Observer, training_observers
+
+# Matrix products round differently on small or ragged batches, which could flip an action. A model
+# therefore always gets a multiple of this many rows.
+ROW_BLOCK = 32
+
+
+class ModelDriver:
+    """Calls `model.predict` deterministically, with a fixed row and its own recurrent state for each slot.
+
+    `observation` holds what the model was last shown.
+    """
+
+    def __init__(self, model: Any, batch: Batch) -> None:
+        _check_weights(model)
+        self._model = model
+        self._observers = _fitting_observers(model, batch)
+        self._rows = ROW_BLOCK * math.ceil(batch.n / ROW_BLOCK)
+        self._state: Any = None
+        self.observation: Observation = None
+
+    def __call__(self, obs: Observation, rewards: np.ndarray, starts: np.ndarray, slots: np.ndarray) -> Any:
+        for observe in self._observers:
+            obs = observe(obs, rewards, starts, slots)
+        self.observation = self._placed(obs, self.observation, slots)
+        episode_start = np.ones(self._rows, bool)
+        episode_start[slots] = starts
+        actions, self._state = self._model.predict(
+            self.observation, state=self._state, episode_start=episode_start, deterministic=True
+        )
+        return np.asarray(actions)[slots]
+
+    def _placed(self, obs: Observation, rows: Observation, slots: np.ndarray) -> Observation:
+        if isinstance(obs, dict):
+            return {key: self._placed(part, rows and rows[key], slots) for key, part in obs.items()}
+        if np.isnan(obs).any():
+            raise InputError("the model's observations hold NaN; check the wrappers of its env")
+        rows = np.repeat(obs[:1], self._rows, axis=0) if rows is None else rows.copy()
+        rows[slots] = obs
+        return rows
+
+
+def _check_weights(model: Any) -> None:
+    """The argmax of NaN is action 0, so a diverged network would pass for a driver."""
+    network = getattr(model, "policy", model)
+    if isinstance(network, torch.nn.Module):
+        for name, tensor in network.state_dict().items():
+            if isinstance(tensor, torch.Tensor) and tensor.isnan().any():
+                raise InputError(f"the model's weights hold NaN (in {name}); its training diverged")
+        for name, parameter in network.named_parameters():
+            if parameter.isinf().any():
+                raise InputError(f"the model's weights are infinite (in {name}); its training diverged")
+
+
+def _fitting_observers(model: Any, batch: Batch) -> list[Observer]:
+    """The observers of the model's env, then its own, once its spaces are known to fit the scenario."""
+    name = batch.scenario.name
+    action_space = getattr(model, "action_space", batch.action_space)
+    if action_space != batch.action_space:
+        raise InputError(f"the model acts in {action_space}, but {name} takes {batch.action_space}")
+
+    venv = model.get_env() if hasattr(model, "get_env") else None
+    own = [model.observer(batch.n)] if hasattr(model, "observer") else []
+    if venv is None:
+        _check_not_normalised(model)
+        space, observers = getattr(model, "observation_space", batch.observation_space), []
+    else:
+        space, observers = training_observers(venv, batch.n)
+    if _shape(space) != _shape(batch.observation_space):
+        hint = "; if it was trained under wrappers, load it with `env=` wrapped alike" if venv is None else ""
+        shapes = f"{_shape(space)}, but {name} gives {_shape(batch.observation_space)}"
+        raise InputError(f"the model takes observations of shape {shapes}{hint}")
+    return observers + own
+
+
+def _check_not_normalised(model: Any) -> None:
+    """SB3 saves a raw observation beside the last one only under VecNormalize, whose statistics it omits."""
+    raw, seen = getattr(model, "_last_original_obs", None), getattr(model, "_last_obs", None)
+    if raw is not None and not data_equivalence(raw, seen):
+        raise InputError(
+            "the model was trained under VecNormalize; load it with `env=VecNormalize.load(statistics, env)`"
+        )
+
+
+def _shape(space: gym.Space) -> Any:
+    if isinstance(space, gym.spaces.Dict):
+        return {key: _shape(part) for key, part in space.items()}
+    return space.shape

@@ -1,0 +1,259 @@
+"""The episodes of one policy on one scenario, and every figure that follows from them."""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from html import escape
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from drive_risk import __version__
+from drive_risk.envs.scenario import Scenario
+from drive_risk.errors import InputError
+from drive_risk.evaluation import intervals, storage
+from drive_risk.evaluation.estimate import Estimate
+from drive_risk.evaluation.intervals import Bounds
+from drive_risk.evaluation.metrics import METRICS, NEAR_MISS_TTC, TAIL_LEVELS
+from drive_risk.sim.records import COLLISION_KINDS
+
+TOP_SPEED = 40.0  # m/s, highway-env's limit for any vehicle
+ENOUGH_EPISODES = 5  # to judge an end of an unknown range of returns from
+LIBRARIES = ("highway-env", "gymnasium", "stable-baselines3", "torch", "numpy", "numba")
+
+
+@cache
+def installed_versions() -> dict[str, str]:
+    """The versions of the packages that can change an episode."""
+    return {"drive-risk": __version__} | {name: version(name) for name in LIBRARIES}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation:
+    """A table of `episodes`, one row each, with its statistics as `Estimate`s at the given `confidence`.
+
+    `return_range` holds the least and the greatest return that an episode can have, if they are known.
+    """
+
+    episodes: pd.DataFrame
+    name: str = "policy"
+    scenario: Scenario | None = None
+    backend: str = "highway-env"
+    confidence: float = 0.95
+    return_range: Bounds | None = None
+    versions: dict[str, str] = field(default_factory=lambda: dict(installed_versions()))
+
+    def __post_init__(self) -> None:
+        intervals.check_fraction("confidence", self.confidence)
+        if self.episodes.empty:
+            raise InputError("an evaluation needs at least one finished episode")
+        if not np.isfinite(self.returns).all():
+            seed = self.episodes["seed"][~np.isfinite(self.returns)].iloc[0]
+            raise InputError(f"the return of the episode with seed {seed} is not a finite number")
+
+    def at(self, confidence: float) -> "Evaluation":
+        """The same episodes, with intervals at another confidence."""
+        return replace(self, confidence=confidence)
+
+    def same_task(self, other: "Evaluation") -> bool:
+        """Whether both faced the same traffic and reward. Their observations may differ."""
+        return _task(self.scenario) == _task(other.scenario)
+
+    def ended(self, outcome: str) -> np.ndarray:
+        """Which episodes had this outcome."""
+        return (self.episodes["outcome"] == outcome).to_numpy()
+
+    @property
+    def returns(self) -> np.ndarray:
+        """Each episode's undiscounted return."""
+        return self.episodes["return"].to_numpy()
+
+    @property
+    def collision_rate(self) -> Estimate:
+        """The share of episodes that ended in a collision."""
+        return self._rate(self.ended("collision"))
+
+    @property
+    def offroad_rate(self) -> Estimate:
+        """The share of episodes that ended off the road."""
+        return self._rate(self.ended("offroad"))
+
+    @property
+    def success_rate(self) -> Estimate:
+        """The share of episodes that reached the goal, or lasted where there is none."""
+        return self._rate(self.ended("success"))
+
+    @property
+    def timeout_rate(self) -> Estimate:
+        """The share of episodes that ended unharmed, short of the goal."""
+        return self._rate(self.ended("timeout"))
+
+    @property
+    def mean_return(self) -> Estimate:
+        """The mean undiscounted return."""
+        return self.cvar(1.0)
+
+    def var(self, alpha: float) -> Estimate:
+        """Value at risk: the return that the worst share `alpha` of episodes does not exceed."""
+        intervals.check_fraction("alpha", alpha, allow_one=True)
+        estimate = intervals.quantile(self.returns, alpha, self.return_range or _OPEN, self.confidence)
+        return _explained(estimate, *2 * [f"{len(self.episodes):,} episodes are too few for this level"])
+
+    def cvar(self, alpha: float) -> Estimate:
+        """Conditional value at risk: the mean return of the worst share `alpha` of episodes."""
+        intervals.check_fraction("alpha", alpha, allow_one=True)
+        (least, most), lacking = self.return_bounds, "crashed or left the road"
+        if self.return_range is None and alpha * len(self.episodes) < ENOUGH_EPISODES:
+            least, lacking = -math.inf, "lie in the tail"
+        estimate = intervals.cvar(self.returns, alpha, (least, most), self.confidence)
+        few = f"the range of returns is unknown and fewer than {ENOUGH_EPISODES} episodes"
+        return _explained(estimate, f"{few} {lacking}", f"{few} succeeded")
+
+    @property
+    def return_bounds(self) -> Bounds:
+        """The range of returns that intervals allow for.
+
+        Where it is unknown, each end is the extreme seen, moved outward by the spread of the few most extreme
+        returns. An end is infinite until enough episodes have failed, or succeeded, to show it.
+        """
+        if self.return_range is not None:
+            return self.return_range
+        least, most, ordered = -math.inf, math.inf, np.sort(self.returns)
+        if np.count_nonzero(self.ended("collision") | self.ended("offroad")) >= ENOUGH_EPISODES:
+            least = 2 * ordered[0] - ordered[ENOUGH_EPISODES - 1]
+        if np.count_nonzero(self.ended("success")) >= ENOUGH_EPISODES:
+            most = 2 * ordered[-1] - ordered[-ENOUGH_EPISODES]
+        return float(least), float(most)
+
+    @property
+    def mean_speed(self) -> Estimate:
+        """The mean over episodes of each one's mean speed, in m/s."""
+        return intervals.mean(self._column("mean_speed"), (0.0, TOP_SPEED), self.confidence)
+
+    @property
+    def time_to_goal(self) -> Estimate:
+        """The median duration of the successful episodes, in seconds."""
+        return self._median(self._column("duration")[self.ended("success")], "succeeded")
+
+    @property
+    def collisions_per_km(self) -> Estimate:
+        """Collisions per kilometre that the ego drove."""
+        return intervals.ratio(self.ended("collision"), self._column("distance") / 1000, self.confidence)
+
+    @property
+    def hard_brakes_per_km(self) -> Estimate:
+        """Steps with hard braking per kilometre that the ego drove."""
+        return intervals.ratio(self._column("hard_brakes"), self._column("distance") / 1000, self.confidence)
+
+    @property
+    def min_ttc(self) -> Estimate:
+        """The median over episodes of the least time to collision, in seconds."""
+        estimate = self._median(self._column("min_ttc"), "were played")
+        if np.isinf(self._column("min_ttc")).any():
+            return _explained(estimate, *2 * ["in many episodes the ego was never on course for a collision"])
+        return estimate
+
+    @property
+    def near_miss_rate(self) -> Estimate:
+        """The share of episodes with no collision in which the time to one fell below `NEAR_MISS_TTC`."""
+        return self._rate((self._column("min_ttc") < NEAR_MISS_TTC) & ~self.ended("collision"))
+
+    @property
+    def impact_speed(self) -> Estimate:
+        """The median relative speed of the collisions, in m/s."""
+        return self._median(self._column("impact_speed")[self.ended("collision")], "collided")
+
+    @property
+    def other_crash_rate(self) -> Estimate:
+        """The share of episodes in which other cars crashed without the ego."""
+        return self._rate(self._column("other_crashes") > 0)
+
+    @property
+    def collision_kinds(self) -> dict[str, Estimate]:
+        """For each kind of collision, the share of all episodes that ended in one."""
+        kinds = self.episodes["collision_kind"]
+        return {kind: self._rate((kinds == kind).to_numpy()) for kind in COLLISION_KINDS[1:]}
+
+    @cached_property
+    def metrics(self) -> dict[str, Estimate]:
+        """Every figure, under the keys of `METRICS`."""
+        found = {f"var_{alpha}": self.var(alpha) for alpha in TAIL_LEVELS}
+        found |= {f"cvar_{alpha}": self.cvar(alpha) for alpha in TAIL_LEVELS}
+        found |= {f"collision_rate/{kind}": estimate for kind, estimate in self.collision_kinds.items()}
+        return {key: found[key] if key in found else getattr(self, key) for key in METRICS}
+
+    def summary(self) -> pd.DataFrame:
+        """A row per metric: value, low, high, episodes and note."""
+        return pd.DataFrame.from_dict(
+            {key: vars(found) for key, found in self.metrics.items()}, orient="index"
+        )
+
+    def worst(self, n: int = 10) -> pd.DataFrame:
+        """The `n` worst episodes: collisions from the hardest impact down, then the lowest returns."""
+        impact = np.nan_to_num(self._column("impact_speed"), nan=-1.0)
+        return self.episodes.iloc[np.lexsort((self.returns, ~self.ended("offroad"), -impact))[:n]]
+
+    def save(self, folder: str | Path) -> None:
+        """Write `metrics.json` and `episodes.csv` into `folder`."""
+        storage.write(Path(folder), self.describe(), self.episodes)
+
+    @classmethod
+    def load(cls, folder: str | Path) -> "Evaluation":
+        """Read what `save` wrote. The figures are computed again from the episodes."""
+        header, episodes = storage.read(Path(folder))
+        return cls(episodes, **{key: getattr(header, key) for key in storage.Source.model_fields})
+
+    def describe(self) -> dict[str, object]:
+        """Everything but the episodes, as the plain values that `metrics.json` holds."""
+        source = storage.Source(**{key: getattr(self, key) for key in storage.Source.model_fields})
+        return storage.document(source, len(self.episodes), self.metrics)
+
+    def __repr__(self) -> str:
+        rates = f"collisions {self.collision_rate:.2%}, success {self.success_rate:.1%}"
+        return f"<Evaluation of {self._title}: {rates}, mean return {self.mean_return:.3f}>"
+
+    def _repr_html_(self) -> str:
+        rows = ""
+        for key, estimate in self.metrics.items():
+            cells = (*estimate.parts(METRICS[key].spec), f"{estimate.episodes:,}", estimate.note)
+            rows += f"<tr><th>{METRICS[key].label}</th>{''.join(f'<td>{escape(c)}</td>' for c in cells)}</tr>"
+        titles = ("", "Value", f"{100 * self.confidence:g}% interval", "Episodes", "")
+        head = f"<tr>{''.join(f'<th>{title}</th>' for title in titles)}</tr>"
+        return f"<table><caption>{escape(self._title)}</caption><thead>{head}</thead>{rows}</table>"
+
+    @property
+    def _title(self) -> str:
+        where = f" on {self.scenario.name}" if self.scenario else ""
+        return f"{self.name}{where}, {len(self.episodes):,} episodes"
+
+    def _column(self, name: str) -> np.ndarray:
+        return self.episodes[name].to_numpy()
+
+    def _rate(self, happened: np.ndarray) -> Estimate:
+        return intervals.rate(happened, self.confidence)
+
+    def _median(self, values: np.ndarray, verb: str) -> Estimate:
+        if len(values) == 0:
+            return Estimate(math.nan, 0.0, math.inf, note=f"no episode {verb}")
+        estimate = intervals.quantile(values, 0.5, (0.0, math.inf), self.confidence)
+        return _explained(replace(estimate, episodes=len(values)), "", f"too few episodes {verb}")
+
+
+_OPEN = (-math.inf, math.inf)
+
+
+def _task(scenario: Scenario | None) -> object:
+    if scenario is None:
+        return None
+    task = scenario.model_dump(mode="json", exclude={"name", "description", "observation", "recipes"})
+    task["config"].pop("observation", None)
+    return task
+
+
+def _explained(estimate: Estimate, below: str, above: str) -> Estimate:
+    """Attach the reason for each side that is unbounded."""
+    sides = (("lower", estimate.low == -math.inf, below), ("upper", estimate.high == math.inf, above))
+    notes = [f"no {side} bound: {why}" for side, unbounded, why in sides if unbounded]
+    return replace(estimate, note="; ".join(notes))

@@ -1,0 +1,106 @@
+"""The files of a saved evaluation: `metrics.json` and `episodes.csv`."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from pydantic import BaseModel, ValidationError
+
+from drive_risk.envs.scenario import Scenario
+from drive_risk.errors import InputError
+from drive_risk.evaluation.estimate import Estimate
+from drive_risk.files import first_problem, replacing
+from drive_risk.wrappers.episode_log import CATEGORIES, EPISODE
+
+FORMAT_VERSION = 1
+METRICS_FILE = "metrics.json"
+EPISODES_FILE = "episodes.csv"
+
+
+class Source(BaseModel):
+    """Where a table of episodes came from."""
+
+    name: str
+    scenario: Scenario | None
+    backend: str
+    confidence: float
+    return_range: tuple[float, float] | None
+    versions: dict[str, str]
+
+
+class Header(Source):
+    """What is read back from `metrics.json`."""
+
+    format_version: int
+    episodes: int
+
+
+def plain(estimate: Estimate) -> dict[str, Any]:
+    """An estimate in values that strict JSON can hold: a figure that is not finite becomes None."""
+    return {
+        key: None if isinstance(value, float) and not math.isfinite(value) else value
+        for key, value in vars(estimate).items()
+    }
+
+
+def document(source: Source, episodes: int, metrics: dict[str, Estimate]) -> dict[str, Any]:
+    """The content of `metrics.json`."""
+    figures = {key: plain(estimate) for key, estimate in metrics.items()}
+    head = {"format_version": FORMAT_VERSION, "name": source.name, "episodes": episodes, "metrics": figures}
+    return head | source.model_dump(mode="json")
+
+
+def write(folder: Path, content: dict[str, Any], episodes: pd.DataFrame) -> None:
+    """Write both files, replacing neither until both are complete."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with replacing(folder / METRICS_FILE) as metrics, replacing(folder / EPISODES_FILE) as table:
+            metrics.write_text(json.dumps(content, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+            episodes.to_csv(table, index=False)
+    except OSError as error:
+        raise InputError(f"cannot write to {folder}: {error.strerror}") from error
+
+
+def read(folder: Path) -> tuple[Header, pd.DataFrame]:
+    """Read both files and check that they belong together."""
+    try:
+        header = _read_header(folder / METRICS_FILE)
+        episodes = _read_episodes(folder / EPISODES_FILE)
+    except OSError as error:
+        raise InputError(f"cannot read {error.filename}: {error.strerror}") from error
+    if len(episodes) != header.episodes:
+        counts = f"{len(episodes):,} episodes, but {METRICS_FILE} is about {header.episodes:,}"
+        raise InputError(f"{folder / EPISODES_FILE} has {counts}")
+    return header, episodes
+
+
+def _read_header(path: Path) -> Header:
+    try:
+        content = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{path} is not valid JSON: {error}") from error
+    stored = content.get("format_version") if isinstance(content, dict) else None
+    if isinstance(stored, int) and stored > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format {stored}, from a newer drive-risk; this one reads {FORMAT_VERSION}"
+        )
+    try:
+        return Header.model_validate(content)
+    except ValidationError as error:
+        raise InputError(f"{path}: {first_problem(error)}") from error
+
+
+def _read_episodes(path: Path) -> pd.DataFrame:
+    types = {name: "category" if name in CATEGORIES else EPISODE[name] for name in EPISODE.names or ()}
+    try:
+        episodes = pd.read_csv(path, usecols=list(types), dtype=types, float_precision="round_trip")
+    except ValueError as error:
+        raise InputError(f"{path} is not a table of episodes: {str(error).splitlines()[0]}") from error
+    for name, labels in CATEGORIES.items():
+        known = episodes[name].isin(labels)
+        if not known.all():
+            raise InputError(f"{path} has the unknown {name} {episodes[name][~known].iloc[0]!r}")
+        episodes[name] = episodes[name].cat.set_categories(labels)
+    return episodes

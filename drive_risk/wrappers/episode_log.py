@@ -1,0 +1,83 @@
+"""One record per episode, gathered step by step from the true state of the traffic.
+
+`evaluate` and `SafetyMonitor` both keep their records here, so that their figures mean the same.
+"""
+
+import numpy as np
+import pandas as pd
+
+from drive_risk.envs.task import OUTCOMES
+from drive_risk.sim.records import COLLISION_KINDS
+
+HARD_BRAKING = 5.0  # m/s², about half of gravity
+NO_SEED = -1
+
+EPISODE = np.dtype(
+    [
+        ("seed", np.int64),
+        ("outcome", np.int8),  # index into OUTCOMES
+        ("return", np.float64),  # undiscounted
+        ("length", np.int32),  # steps
+        ("duration", np.float32),  # s
+        ("distance", np.float32),  # m
+        ("mean_speed", np.float32),  # m/s, over the ends of the steps
+        ("min_ttc", np.float32),  # s; 0 after a collision, inf if never on course for one
+        ("max_braking", np.float32),  # m/s²
+        ("hard_brakes", np.int32),  # steps with braking of HARD_BRAKING or more
+        ("collision_kind", np.int8),  # index into COLLISION_KINDS
+        ("impact_speed", np.float32),  # m/s, relative; this and the place are NaN without a collision
+        ("crash_x", np.float32),  # m
+        ("crash_y", np.float32),  # m
+        ("other_crashes", np.int32),  # cars that crashed without the ego
+    ]
+)
+CATEGORIES = {"outcome": OUTCOMES, "collision_kind": COLLISION_KINDS}
+
+
+class EpisodeLog:
+    """The episodes under way in `n` slots, with steps of `dt` seconds."""
+
+    def __init__(self, n: int, dt: float) -> None:
+        self._open = np.zeros(n, EPISODE)
+        self._speed_sum = np.zeros(n)
+        self._dt = dt
+
+    def start(self, slots: np.ndarray, seeds: np.ndarray) -> None:
+        """Begin a new episode in each of `slots`."""
+        fresh = np.zeros(len(slots), EPISODE)
+        fresh["seed"] = seeds
+        fresh["min_ttc"] = np.inf
+        self._open[slots] = fresh
+        self._speed_sum[slots] = 0
+
+    def add(self, slots: np.ndarray, rewards: np.ndarray, facts: np.ndarray) -> None:
+        """Count one step in each of `slots`."""
+        rows = self._open
+        rows["return"][slots] += rewards
+        rows["length"][slots] += 1
+        rows["min_ttc"][slots] = np.minimum(rows["min_ttc"][slots], facts["ttc"])
+        rows["max_braking"][slots] = np.maximum(rows["max_braking"][slots], facts["braking"])
+        rows["hard_brakes"][slots] += facts["braking"] >= HARD_BRAKING
+        self._speed_sum[slots] += np.abs(facts["speed"])
+
+    def finish(self, slots: np.ndarray, outcomes: np.ndarray, facts: np.ndarray) -> np.ndarray:
+        """Return the `EPISODE` records of `slots`, given the facts after their last steps."""
+        rows = self._open[slots]
+        crashed = facts["crashed"].astype(bool)
+        rows["outcome"] = outcomes
+        rows["duration"] = rows["length"] * self._dt
+        rows["mean_speed"] = self._speed_sum[slots] / rows["length"]
+        rows["min_ttc"][crashed] = 0
+        for name in ("distance", "collision_kind", "other_crashes"):
+            rows[name] = facts[name]
+        for name in ("impact_speed", "crash_x", "crash_y"):
+            rows[name] = np.where(crashed, facts[name], np.nan)
+        return rows
+
+
+def episode_table(records: np.ndarray) -> pd.DataFrame:
+    """Turn `EPISODE` records into a table that has outcomes and kinds of collision by name."""
+    columns = {name: records[name] for name in EPISODE.names or ()}
+    for name, labels in CATEGORIES.items():
+        columns[name] = pd.Categorical.from_codes(columns[name], categories=labels)
+    return pd.DataFrame(columns)
