@@ -21,7 +21,7 @@ class Estimate:
     def __format__(self, spec: str) -> str:
         """Apply a number format to all three figures: `f"{rate:.1%}"` gives `1.2% [0.9%, 1.6%]`.
 
-        A rate of zero is written as its upper bound, `< 0.4%`.
+        A rate of zero is written as its upper bound, `< 0.37%`.
         """
         value, interval = self.parts(spec)
         return f"{value} {interval}".rstrip()
@@ -34,8 +34,15 @@ class Estimate:
         if math.isnan(self.value):
             return "n/a", ""
         if self.value == self.low == 0 < self.high < math.inf:
-            return f"< {_number(self.high, spec)}", ""
+            return f"< {_bound(self.high, spec)}", ""
         return _number(self.value, spec), f"[{_number(self.low, spec)}, {_number(self.high, spec)}]"
+
+
+def _bound(value: float, spec: str) -> str:
+    """Two significant digits, rounded up so that the bound stays true."""
+    scale, unit = (100, "%") if spec.endswith("%") else (1, "")
+    step = 10.0 ** (math.floor(math.log10(scale * value)) - 1)
+    return f"{math.ceil(scale * value / step) * step:g}{unit}"
 
 
 def _number(value: float, spec: str) -> str:

@@ -6,7 +6,6 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 import torch
-from gymnasium.utils.env_checker import data_equivalence
 
 from drive_risk.envs.batch import Batch
 from drive_risk.errors import InputError
@@ -86,9 +85,14 @@ def _fitting_observers(model: Any, batch: Batch) -> list[Observer]:
 
 
 def _check_not_normalised(model: Any) -> None:
-    """SB3 saves a raw observation beside the last one only under VecNormalize, whose statistics it omits."""
+    """A saved model omits the statistics of VecNormalize, but keeps a raw observation and one that it saw.
+
+    A table of vehicles starts with the ego's presence, which is 1 unless it was normalised.
+    """
     raw, seen = getattr(model, "_last_original_obs", None), getattr(model, "_last_obs", None)
-    if raw is not None and not data_equivalence(raw, seen):
+    if not (isinstance(raw, np.ndarray) and isinstance(seen, np.ndarray) and raw.ndim == 3):
+        return
+    if (raw[:, 0, 0] == 1).all() and not (seen == 1).any():
         raise InputError(
             "the model was trained under VecNormalize; load it with `env=VecNormalize.load(statistics, env)`"
         )
