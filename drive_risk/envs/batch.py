@@ -161,8 +161,12 @@ class Batch:
 
     def reset_infos(self, slots: ArrayLike | None = None) -> list[Info]:
         """The `info` dicts of the latest reset. Their `action` is None, since none was taken."""
-        chosen = self._choose(slots)
-        return self._task.infos(self._sim.facts.take(chosen), [None] * len(chosen))
+        facts = self.facts(slots)
+        return self._task.infos(facts, [None] * len(facts))
+
+    def facts(self, slots: ArrayLike | None = None) -> np.ndarray:
+        """The FACTS of the latest reset or step."""
+        return self._sim.facts.take(self._started(slots))
 
     def view(self, slots: ArrayLike | None = None) -> np.ndarray:
         """What a driver sees, `[slots, rows, FEATURES]`, whatever the scenario's observation."""

@@ -13,7 +13,7 @@ from drive_risk.envs.scenario import ScenarioLike
 
 
 class DrivingEnv(gymnasium.Env):
-    """One slot of a `Batch`. As in highway-env, `reset(options={"config": ...})` changes the configuration."""
+    """One slot of a `Batch`. As in highway-env, `reset(options={"config": ...})` reconfigures it."""
 
     metadata = {"render_modes": list(RENDER_MODES), "render_fps": 2}  # noqa: RUF012
 

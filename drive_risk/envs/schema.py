@@ -76,7 +76,7 @@ class TrafficTable(Table):
 
 
 class ObservationTable(Table):
-    """`view` is the ego and the nearest cars in sight; `stock` is the base's Kinematics. Both get the time left."""
+    """The nearest cars in sight (`view`) or the base's Kinematics (`stock`), with the time left."""
 
     kind: Literal["view", "stock"] = "view"
     cars: int = Field(8, ge=0, le=1_000)

@@ -25,7 +25,7 @@ def open_traffic(
     render_mode: str | None,
     observe: bool,
 ) -> Traffic:
-    """`workers` counts threads or processes, one per core by default. `observe` asks for the stock observation."""
+    """`workers` counts threads or processes. Without `observe`, the stock observation may be left out."""
     if backend not in BACKENDS:
         raise unknown_name("backend", backend, BACKENDS)
     workers = workers or loky.cpu_count()

@@ -41,7 +41,7 @@ class Probe:
         return cars, bodies.index(ego)
 
     def read(self, info: Mapping[str, Any] | None = None) -> np.ndarray:
-        """The FACTS after a step, as an array of length 1. `info` is the step's, for goals known only there."""
+        """The FACTS after a step, as an array of length 1. Some goals show only in the step's `info`."""
         ego, network = self.env.vehicle, self.env.road.network
         measure_step(self._facts, *self.cars())
         facts = self._facts.copy()

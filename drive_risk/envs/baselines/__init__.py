@@ -1,5 +1,6 @@
 """Scripted drivers to compare with. Each maps `Batch.view()` to actions, and remembers nothing."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
@@ -22,10 +23,19 @@ _DRIVERS = {
 }
 
 
-def make_baseline(name: str, batch: "Batch", gap: float = 1.0) -> Callable[[np.ndarray], np.ndarray]:
-    """The named driver for the batch's scenario. `gap` scales the margins that `rule-based` insists on."""
+def parse_baseline(text: str) -> tuple[str, float]:
+    """A baseline's name, and the factor on its margins."""
+    name, colon, gap = text.partition(":")
     if name not in BASELINES:
         raise unknown_name("baseline", name, BASELINES)
+    if colon and not (name == "rule-based" and re.fullmatch(r"\d*\.?\d+", gap)):
+        raise InputError(f"only rule-based takes a gap factor, written as in rule-based:1.5; got {text!r}")
+    return name, float(gap or 1)
+
+
+def make_baseline(name: str, batch: "Batch") -> Callable[[np.ndarray], np.ndarray]:
+    """The named driver for the batch's scenario. `rule-based:1.5` scales that driver's margins by 1.5."""
+    name, gap = parse_baseline(name)
     road = batch.scenario.road
     needed = {"FASTER"} if road == "intersection" else {"FASTER", "LANE_LEFT"}
     if road is None or not needed <= set(batch.action_names):

@@ -7,15 +7,14 @@ from drive_risk.envs.baselines.cockpit import Cockpit
 PASSING_LANE, OWN_LANE = 0, 1
 CLEARED = 8.0  # m behind the ego at which a car no longer matters
 
-DISTANCE = 9.0  # m at which the rule-based driver follows
-REACTION = 0.7  # s
+DISTANCE = 7.0  # m at which the rule-based driver follows
+REACTION = 1.0  # s
 PULL_OUT = 32.0  # m behind the slow car
 PASSING_SPEED = 22.0  # m/s while another slow car waits ahead
-LEAD = 3.0  # m ahead of the slow car at which it steers back
-SPARE_TIME = 2.0  # s that a pass must leave before the oncoming car arrives, ...
-LEAST_SPARE_TIME = 1.0  # ... and below which it is given up, ...
-COMMITTED = 6.0  # ... unless the slow car is closer than this, in m
-CUT_IN = 2.0  # s of closing speed that it leaves when it returns behind a car
+LEAD = 1.5  # m ahead of the slow car at which it steers back
+SPARE_TIME = 1.5  # s that a pass must leave before the oncoming car arrives, ...
+LEAST_SPARE_TIME = 1.0  # ... and below which it is given up
+CUT_IN = 3.0  # s of closing speed that it leaves when it returns behind a car
 
 
 def follow(cockpit: Cockpit) -> np.ndarray:
@@ -45,7 +44,7 @@ def accept_gaps(cockpit: Cockpit) -> np.ndarray:
 
     passing = cockpit.lane == PASSING_LANE
     pull_out = ~passing & (distance < PULL_OUT) & (spare > SPARE_TIME * cockpit.gap)
-    give_up = (spare < LEAST_SPARE_TIME) & (distance > COMMITTED)
+    give_up = (spare < LEAST_SPARE_TIME) & (distance > 0)
     room = distance > 6.0 + CUT_IN * np.maximum(cockpit.speed - slow_speed, 0)
     pull_in = passing & room & (give_up | (distance > PULL_OUT + 5))
     following = np.minimum(cockpit.following_speed(OWN_LANE, DISTANCE, REACTION), top)

@@ -69,12 +69,12 @@ def _fill_lanes(scene: Record, network: Any, connected: bool) -> None:
         for place, (linked, offset) in enumerate(links):
             row["links"][place], row["link_offsets"][place] = names.index(linked), offset
             row["searched"] |= 1 << names.index(linked)
-        row["follows_x"] = len(links) == 1 and (row["x"], row["heading"], row["radius"]) == (0, 0, 0)
         successors = [names.index(successor) for successor in _successors(network, name)]
         row["successor_count"], row["successors"][: len(successors)] = len(successors), successors
-    for index, row in enumerate(rows):
-        if row["radius"] == 0:
-            row["solo_from"], row["solo_to"] = _solo_stretch(row, np.delete(rows, index))
+    scene["parallel"] = not any(rows[key].any() for key in ("x", "heading", "radius", "successor_count"))
+    outlines = [_outline(lane) for lane in lanes.values()]
+    _fill_grid(scene["grid_x"], [outline[:, 0] for outline in outlines])
+    _fill_grid(scene["grid_y"], [outline[:, 1] for outline in outlines])
 
 
 def _fill_shape(row: Record, lane: Any) -> None:
@@ -85,27 +85,27 @@ def _fill_shape(row: Record, lane: Any) -> None:
         (row["x"], row["y"]), row["cos"], row["sin"] = lane.center, np.cos(heading), np.sin(heading)
         row["radius"], row["turn"], row["phase"] = lane.radius, lane.direction, lane.start_phase
         row["curvature"] = lane.direction / lane.radius
+        middle = (lane.start_phase + lane.end_phase) / 2
+        row["middle_cos"], row["middle_sin"] = np.cos(middle), np.sin(middle)
+        row["sector_cos"] = np.cos((lane.length / 2 + tables.LANE_OVERHANG) / lane.radius)
     else:
         (row["x"], row["y"]), (row["cos"], row["sin"]) = lane.start, lane.direction
-    reach, slack = row["half_width"] + tables.LANE_MARGIN, 0.05  # slack covers an arc between its samples
-    samples = np.linspace(
-        -tables.LANE_OVERHANG, lane.length + tables.LANE_OVERHANG, 33 if row["radius"] else 2
-    )
-    edges = np.array([lane.position(s, side) for s in samples for side in (-reach, reach)])
-    (row["x_min"], row["y_min"]), (row["x_max"], row["y_max"]) = edges.min(0) - slack, edges.max(0) + slack
 
 
-def _solo_stretch(lane: Record, others: Record) -> tuple[float, float]:
-    """The longest range of s over which a car near the centre line is in no other lane's box."""
-    x = np.array([others["x_min"], others["x_min"], others["x_max"], others["x_max"]]) - lane["x"]
-    y = np.array([others["y_min"], others["y_max"], others["y_min"], others["y_max"]]) - lane["y"]
-    s, lateral = x * lane["cos"] + y * lane["sin"], y * lane["cos"] - x * lane["sin"]
-    crosses = (lateral.min(0) <= tables.SOLO_OFFSET) & (lateral.max(0) >= -tables.SOLO_OFFSET)
-    stretches, start = [], 0.0
-    for low, high in [*sorted(zip(s.min(0)[crosses], s.max(0)[crosses], strict=True)), (np.inf, np.inf)]:
-        stretches.append((start, min(low, lane["length"])))
-        start = max(start, high)
-    return max(stretches, key=lambda stretch: stretch[1] - stretch[0])
+def _outline(lane: Any) -> np.ndarray:
+    """Points on the border of the area within which a car overlaps the lane."""
+    reach = lane.width / 2 + tables.LANE_MARGIN
+    samples = np.linspace(-tables.LANE_OVERHANG, lane.length + tables.LANE_OVERHANG, 33)
+    return np.array([lane.position(s, side) for s in samples for side in (-reach, reach)])
+
+
+def _fill_grid(axis: Record, outlines: list[np.ndarray]) -> None:
+    slack = 0.05  # m; covers the bulge of an arc between the outline's points
+    lows, highs = np.array([(outline.min() - slack, outline.max() + slack) for outline in outlines]).T
+    axis["start"], axis["scale"] = lows.min(), tables.GRID_CELLS / (highs.max() - lows.min())
+    for index, span in enumerate(zip(lows, highs, strict=True)):
+        first, last = (int((position - axis["start"]) * axis["scale"]) for position in span)
+        axis["cells"][first : last + 1] |= 1 << index
 
 
 def _linked_lanes(network: Any, name: LaneName) -> list[tuple[LaneName, float]]:

@@ -17,6 +17,8 @@ LANE_CHANGE_INTERVAL = 1.0  # s
 LANE_CHANGE_MIN_GAIN = 0.2  # m/s²
 LANE_CHANGE_MIN_SPEED = 1.0  # m/s
 MAX_IMPOSED_BRAKING = 2.0  # m/s²
+FULL_BRAKING_RATIO = 10.0  # this far above its desired speed, a driver brakes fully whatever its exponent
+SERIES_RANGE = 0.025
 
 
 @kernel
@@ -52,7 +54,7 @@ def decide(scene: Record, slot: Record, cars: Record, index: int) -> None:
     if car.is_ego:
         car.acceleration = SPEED_GAIN * (car.target_speed - car.speed)
     else:
-        squeeze = pressure(scene, slot, cars, index, neighbour(scene, cars, index, car.lane, AHEAD))
+        squeeze = pressure(scene, slot, cars, index, car.leader)
         if scene.layout == HIGHWAY:
             if car.lane != car.target_lane:
                 give_way_to_mergers(scene, slot, cars, car)
@@ -61,16 +63,36 @@ def decide(scene: Record, slot: Record, cars: Record, index: int) -> None:
             car.timer += scene.dt
         if car.lane != car.target_lane:
             squeeze = max(squeeze, pressure_on_lane(scene, slot, cars, index, car.target_lane))
-        wish = free_acceleration(scene, slot, car, car.exponent) - squeeze
+        wish = slot.traffic.acceleration * (1 - own_power(car, speed_ratio(scene, slot, car))) - squeeze
         car.acceleration = clip(wish, -MAX_ACCELERATION, MAX_ACCELERATION)
     steer(scene, car, s)  # lanes side by side share their s
 
 
 @inlined
-def free_acceleration(scene: Record, slot: Record, car: Record, exponent: float) -> float:
-    """IDM on an empty road: a (1 - (v / v0) ** exponent)."""
+def speed_ratio(scene: Record, slot: Record, car: Record) -> float:
+    """v / v0, of IDM's acceleration on an empty road: a (1 - (v / v0) ** exponent)."""
     desired = slot.traffic.speed * clip(car.target_speed, 0.0, scene.lanes[car.lane].speed_limit)
-    return slot.traffic.acceleration * (1 - (max(car.speed, 0.0) / away_from_zero(desired)) ** exponent)
+    return max(car.speed, 0.0) / max(desired, 0.01)
+
+
+@inlined
+def own_power(car: Record, ratio: float) -> float:
+    """`ratio ** car.exponent`, which `pow` would make the dearest part of a frame.
+
+    The ratio drifts slowly, so series around a remembered value give its odd part, exact to rounding.
+    """
+    fourth, odd = (ratio * ratio) * (ratio * ratio), car.exponent - 4.0
+    if odd == 0 or ratio == 0 or ratio > FULL_BRAKING_RATIO:
+        return fourth
+    z = (ratio - car.anchor) / (ratio + car.anchor)
+    if abs(z) > SERIES_RANGE:
+        car.anchor, car.anchor_power = ratio, ratio**odd
+        return fourth * car.anchor_power
+    z2 = z * z
+    u = odd * z * (2 + z2 * (2 / 3) + z2 * z2 * (2 / 5 + z2 * (2 / 7)))  # odd * log(ratio / anchor)
+    u2 = u * u
+    growth = 1 + u + u2 * (1 / 2 + u * (1 / 6)) + u2 * u2 * (1 / 24 + u * (1 / 120) + u2 * (1 / 720))
+    return fourth * car.anchor_power * growth
 
 
 @inlined
@@ -144,7 +166,8 @@ def _worth_changing(scene: Record, slot: Record, cars: Record, index: int, lane:
     follower = neighbour(scene, cars, index, lane, BEHIND)
     if follower == NOBODY:
         return True
-    unhindered = free_acceleration(scene, slot, cars[follower], cars[index].exponent)
+    ratio = speed_ratio(scene, slot, cars[follower])
+    unhindered = slot.traffic.acceleration * (1 - ratio ** cars[index].exponent)
     return unhindered - pressure(scene, slot, cars, follower, index) >= -MAX_IMPOSED_BRAKING
 
 

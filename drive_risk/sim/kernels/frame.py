@@ -2,9 +2,9 @@
 
 from drive_risk.sim.kernels.collisions import collide
 from drive_risk.sim.kernels.drivers import decide
-from drive_risk.sim.kernels.geometry import locate
 from drive_risk.sim.kernels.jit import kernel
-from drive_risk.sim.kernels.neighbours import sort_by_x
+from drive_risk.sim.kernels.locating import locate
+from drive_risk.sim.kernels.neighbours import find_leaders, sort_by_x
 from drive_risk.sim.kernels.right_of_way import enforce_priorities
 from drive_risk.sim.kernels.steering import move
 from drive_risk.sim.records import Record
@@ -13,6 +13,7 @@ from drive_risk.sim.records import Record
 @kernel
 def advance(scene: Record, slot: Record, cars: Record, paths: Record) -> None:
     """Every driver decides, then every car moves, then collisions are found. `paths` is scratch space."""
+    find_leaders(scene, slot, cars)
     for index in range(len(cars)):
         decide(scene, slot, cars, index)
     slot.frame += 1
@@ -22,7 +23,8 @@ def advance(scene: Record, slot: Record, cars: Record, paths: Record) -> None:
     top_speed = 0.0
     for index in range(len(cars)):
         move(cars[index], scene.dt)
-        locate(scene, cars[index])
         top_speed = max(top_speed, cars[index].speed)
+    for index in range(len(cars)):
+        locate(scene, cars[index])
     sort_by_x(cars)
     collide(scene, slot, cars, top_speed)

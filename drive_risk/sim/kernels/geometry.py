@@ -1,9 +1,9 @@
-"""Angles, lane coordinates, and which lanes a car is on."""
+"""Angles and lane coordinates."""
 
 import math
 
-from drive_risk.sim.kernels.jit import inlined, kernel
-from drive_risk.sim.kernels.scene import LANE_MARGIN, LANE_OVERHANG, SOLO_OFFSET
+from drive_risk.sim.kernels.jit import inlined
+from drive_risk.sim.kernels.scene import LANE_OVERHANG
 from drive_risk.sim.records import Record
 
 SMALL_ANGLE = 0.03  # below it, the series here are exact to rounding
@@ -11,7 +11,8 @@ SMALL_ANGLE = 0.03  # below it, the series here are exact to rounding
 
 @inlined
 def clip(value: float, low: float, high: float) -> float:
-    return min(max(value, low), high)
+    """NaN becomes `low`, so that a clipped value is always safe as an index."""
+    return min(value if value > low else low, high)
 
 
 @inlined
@@ -99,52 +100,10 @@ def pose_at(lane: Record, s: float) -> tuple[float, float, float, float]:
 
 @inlined
 def overlaps(lane: Record, s: float, lateral: float, margin: float) -> bool:
-    return abs(lateral) <= lane.half_width + margin and -LANE_OVERHANG <= s < lane.length + LANE_OVERHANG
+    within_length = (s >= -LANE_OVERHANG) & (s < lane.length + LANE_OVERHANG)
+    return within_length & (abs(lateral) <= lane.half_width + margin)
 
 
 @inlined
 def distance_from(lane: Record, s: float, lateral: float) -> float:
     return abs(lateral) + max(s - lane.length, 0.0) + max(-s, 0.0)
-
-
-@inlined
-def locate(scene: Record, car: Record) -> None:
-    """After a move, find the car's closest lane, its coordinates there, and the lanes that it overlaps."""
-    lane = scene.lanes[car.lane]
-    if lane.radius == 0:
-        s, lateral = s_on(lane, car.x, car.y), lateral_on(lane, car.x, car.y)
-        facing = car.cos * lane.cos + car.sin * lane.sin > 0
-        if abs(lateral) < SOLO_OFFSET and lane.solo_from < s < lane.solo_to and facing:
-            car.s, car.lateral, car.on_lanes = s, lateral, 1 << car.lane
-            return
-    search_lanes(scene, car)
-
-
-@kernel
-def search_lanes(scene: Record, car: Record) -> None:
-    """The closest lane has the least sum of distance and heading error; the first wins a tie."""
-    x, y = car.x, car.y
-    car.on_lanes = 0
-    least = math.inf
-    for index in range(scene.lane_count):
-        lane = scene.lanes[index]
-        if (lane.x_min <= x) & (x <= lane.x_max) & (lane.y_min <= y) & (y <= lane.y_max):
-            lateral = lateral_on(lane, x, y)
-            if abs(lateral) <= lane.half_width + LANE_MARGIN:
-                least = _weigh_lane(lane, index, car, lateral, least)
-    if least > scene.lanes[car.lane].half_width + LANE_MARGIN:  # a lane that was skipped may be closer
-        least = math.inf
-        for index in range(scene.lane_count):
-            lane = scene.lanes[index]
-            least = _weigh_lane(lane, index, car, lateral_on(lane, x, y), least)
-
-
-@inlined
-def _weigh_lane(lane: Record, index: int, car: Record, lateral: float, least: float) -> float:
-    s = s_on(lane, car.x, car.y)
-    if overlaps(lane, s, lateral, LANE_MARGIN):
-        car.on_lanes |= 1 << index
-    misfit = distance_from(lane, s, lateral) + abs(wrap(car.heading - heading_at(lane, s)))
-    if misfit < least:
-        car.lane, car.s, car.lateral = index, s, lateral
-    return min(misfit, least)

@@ -4,6 +4,8 @@ import math
 
 from drive_risk.sim.kernels.geometry import along
 from drive_risk.sim.kernels.jit import inlined, kernel
+from drive_risk.sim.kernels.locating import lowest_lane
+from drive_risk.sim.kernels.scene import LANE_OVERHANG
 from drive_risk.sim.records import NOBODY, Record
 
 AHEAD, BEHIND = 1, -1
@@ -32,16 +34,35 @@ def rank_afresh(cars: Record) -> None:
 
 
 @inlined
+def find_leaders(scene: Record, slot: Record, cars: Record) -> None:
+    """Give each car its `leader`. On parallel lanes, one sweep from the front does it."""
+    if not scene.parallel:
+        for index in range(len(cars)):
+            if not (cars[index].is_ego or cars[index].crashed):
+                cars[index].leader = _scan(scene, cars, index, cars[index].lane, AHEAD)
+        return
+    for lane in range(scene.lane_count):
+        slot.lane_leaders[lane] = NOBODY
+    for rank in range(len(cars) - 1, -1, -1):
+        index = cars[rank].ranked
+        cars[index].leader = slot.lane_leaders[cars[index].lane]
+        bits = cars[index].on_lanes
+        while bits:
+            slot.lane_leaders[lowest_lane(bits)] = index
+            bits &= bits - 1
+
+
+@kernel
 def neighbour(scene: Record, cars: Record, index: int, lane: int, side: int) -> int:
     """The next car on `lane`, AHEAD of or BEHIND car `index`; or NOBODY."""
-    if not scene.lanes[lane].follows_x:
+    if not scene.parallel:
         return _scan(scene, cars, index, lane, side)
     rank = cars[index].rank + side
     while 0 <= rank < len(cars):
         other = cars[cars[rank].ranked]
         if other.on_lanes >> lane & 1:
             return cars[rank].ranked
-        if side == AHEAD and other.x > scene.lanes[lane].x_max:
+        if side == AHEAD and other.x > scene.lanes[lane].length + LANE_OVERHANG:
             break
         rank += side
     return NOBODY

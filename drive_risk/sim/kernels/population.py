@@ -5,8 +5,9 @@ import math
 from drive_risk.sim.kernels import overtaking_plan as plan
 from drive_risk.sim.kernels.draws import below, exponential, normal, two_of, uniform, unit
 from drive_risk.sim.kernels.drivers import LANE_CHANGE_INTERVAL, choose_speed
-from drive_risk.sim.kernels.geometry import locate, pose_at
+from drive_risk.sim.kernels.geometry import pose_at
 from drive_risk.sim.kernels.jit import kernel
+from drive_risk.sim.kernels.locating import locate
 from drive_risk.sim.kernels.overtaking_plan import ONCOMING_LANE, OWN_LANE
 from drive_risk.sim.kernels.scene import CORNERS, HIGHWAY, INTERSECTION, OVERTAKING, TWO_WAY
 from drive_risk.sim.records import CAR_LENGTH, CAR_WIDTH, NOBODY, Record
@@ -28,6 +29,7 @@ def add_car(scene: Record, slot: Record, cars: Record, lane: int, s: float, spee
     car.half_length, car.half_width = CAR_LENGTH / 2, CAR_WIDTH / 2
     car.is_ego = car.crashed = car.wreck = car.doomed = car.yielding = False
     car.route, car.route_leg, car.forced_frames, car.exponent = NOBODY, 0, 0, 4.0
+    car.anchor = car.anchor_power = 1.0
     phase = (car.x + car.y) * math.pi / LANE_CHANGE_INTERVAL
     car.timer = (phase - math.floor(phase)) * LANE_CHANGE_INTERVAL
     car.lane = lane

@@ -79,7 +79,7 @@ def _sooner_contact(ego: Record, car: Record, soonest: float) -> float:
     dx, dy = car.x - ego.x, car.y - ego.y
     vx, vy = car.speed * car.cos - ego.speed * ego.cos, car.speed * car.sin - ego.speed * ego.sin
     begin, end = 0.0, soonest
-    for axis_x, axis_y in ((ego.cos, ego.sin), (-ego.sin, ego.cos), (car.cos, car.sin), (-car.sin, car.cos)):
+    for axis_x, axis_y in ((-ego.sin, ego.cos), (ego.cos, ego.sin), (car.cos, car.sin), (-car.sin, car.cos)):
         reach = extent(ego, axis_x, axis_y) + extent(car, axis_x, axis_y)
         offset, rate = dx * axis_x + dy * axis_y, vx * axis_x + vy * axis_y
         if abs(rate) < 1e-6:

@@ -17,7 +17,7 @@ KINEMATICS_FEATURES = (
 
 LANE_MARGIN = 1.0  # m beyond a lane's edge within which a car still counts as a neighbour on it
 LANE_OVERHANG = 5.0  # m beyond a lane's ends, likewise
-SOLO_OFFSET = 0.9  # m from the centre line within which `LANE.solo_from` and `solo_to` hold
+GRID_CELLS = 512  # per axis, of the lookup from positions to lanes
 
 LANE = record(
     x="f8",  # start of a straight lane, centre of an arc
@@ -28,40 +28,39 @@ LANE = record(
     length="f8",
     half_width="f8",
     speed_limit="f8",
-    solo_from="f8",  # the stretch where no other lane is near
-    solo_to="f8",
     radius="f8",  # 0 on a straight lane
     turn="f8",  # 1 where the heading grows along the arc, -1 where it falls
     curvature="f8",
     phase="f8",  # angle of the arc's start, seen from its centre
-    x_min="f8",  # box around every position that overlaps the lane
-    x_max="f8",
-    y_min="f8",
-    y_max="f8",
+    middle_cos="f8",  # direction of the arc's middle, likewise
+    middle_sin="f8",
+    sector_cos="f8",  # of the angle from there within which a car can overlap the arc
     searched="i8",  # bits of `links`
     link_offsets=("f8", MAX_LINKS),
-    links=("i2", MAX_LINKS),  # where drivers on this lane look for neighbours, itself first
+    links=("u2", MAX_LINKS),  # where drivers on this lane look for neighbours, itself first
     link_count="i2",
-    successors=("i2", MAX_LINKS),
+    successors=("u2", MAX_LINKS),
     successor_count="i2",
     position="i2",  # among the lanes side by side, from the left
     abreast="i2",  # how many those are
     priority="i2",
-    follows_x="?",  # s is x, and drivers look at no other lane
     is_exit="?",
     is_goal="?",
 )
+
+# cells[int((position - start) * scale)]: a bit for each lane that a car there might overlap
+GRID_AXIS = record(start="f8", scale="f8", cells=("i8", GRID_CELLS))
 
 ROUTE = record(
     end_x="f8",
     end_y="f8",
     # connected[leg, a]: a bit for each lane on the way of an ego that is on lane a, at that leg
     connected=("i8", (MAX_ROUTE_LANES + 1, MAX_LANES)),
-    lanes=("i2", MAX_ROUTE_LANES),
+    lanes=("u2", MAX_ROUTE_LANES),
     length="i2",
 )
 
-COLUMN = record(feature="i8", low="f8", scale="f8", scaled="?")
+COLUMN = record(feature="u2", low="f8", scale="f8", scaled="?")
 
 OBSERVATION = record(
     kind="i8",
@@ -81,8 +80,10 @@ OBSERVATION = record(
 SCENE = record(
     lanes=(LANE, MAX_LANES),
     lane_count="i8",
+    grid_x=GRID_AXIS,
+    grid_y=GRID_AXIS,
     routes=(ROUTE, CORNERS * CORNERS),  # from corner a to corner b in row a * CORNERS + b
-    entries=("i2", CORNERS),  # the lane by which cars enter from each corner
+    entries=("u2", CORNERS),  # the lane by which cars enter from each corner
     connected=("i8", MAX_LANES),  # as in ROUTE, for an ego without a route
     observation=OBSERVATION,
     target_speeds=("f8", MAX_SPEEDS),
@@ -95,6 +96,7 @@ SCENE = record(
     rule_period="i8",  # frames between right-of-way checks; 0 for none
     jam_gap="f8",  # m between the centres of standing cars
     comfortable_braking="f8",  # m/s², positive
+    parallel="?",  # on every lane s is x, and drivers look at no other lane
     ego_collisions_only="?",
     vehicles="i8",  # other cars placed at the start
     ego_lane="i8",  # NOBODY draws one
@@ -113,6 +115,7 @@ SLOT = record(
     ego="i8",
     frame="i8",
     speed_index="i8",
+    lane_leaders=("i2", MAX_LANES),  # scratch space
 )
 
 PATH_POINTS = 11

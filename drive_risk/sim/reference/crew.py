@@ -1,5 +1,6 @@
 """Spreads highway-env slots over worker processes."""
 
+import signal
 from collections.abc import Sequence
 from typing import Any
 
@@ -60,6 +61,7 @@ _team: Team
 def _join(team: Team) -> None:
     global _team
     _team = team
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
 
 
 def _work(method: str, calls: Sequence[Call]) -> list[Any]:

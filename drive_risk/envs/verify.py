@@ -1,0 +1,72 @@
+"""Replays the same seeds and actions on both backends."""
+
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.stats import binom
+
+from drive_risk.envs.batch import Batch
+from drive_risk.envs.scenario import ScenarioLike
+from drive_risk.envs.task import RUNNING
+from drive_risk.errors import InputError
+
+TOLERANCE = 1e-5
+MAX_EPISODES = 100_000
+_SLOTS = 32
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """How many of `episodes` had the same outcome and length, and how many every observation and reward too."""
+
+    episodes: int
+    same_ending: int
+    same_throughout: int
+    differing_seeds: tuple[int, ...]  # of the episodes that fall short of what their road promises
+    chaotic: bool  # rounding errors grow on this road, so only endings are promised
+
+    @property
+    def ok(self) -> bool:
+        """False if so many episodes differ that the promised 99% (97% where chaotic) is implausible."""
+        promised_misses = 0.03 if self.chaotic else 0.01
+        return bool(binom.sf(len(self.differing_seeds) - 1, self.episodes, promised_misses) > 0.01)
+
+
+def verify(
+    scenario: ScenarioLike, *, episodes: int = 40, seed: int = 0, config: Mapping[str, Any] | None = None
+) -> Agreement:
+    """Play episodes `seed`, `seed + 1`, ... with random actions on the engine and on highway-env."""
+    if not 1 <= episodes <= MAX_EPISODES:
+        raise InputError(f"episodes must be from 1 to {MAX_EPISODES:,}, not {episodes}")
+    n = min(episodes, _SLOTS)
+    with (
+        closing(Batch(scenario, n, config, "compiled")) as engine,
+        closing(Batch(scenario, n, config, "highway-env")) as reference,
+    ):
+        seeds = np.arange(seed, seed + episodes)
+        chunks = [_compare(engine, reference, seeds[start : start + n]) for start in range(0, episodes, n)]
+    ending, throughout = np.concatenate(chunks, axis=1)
+    chaotic = engine.scenario.road == "intersection"
+    differing = seeds[~(ending if chaotic else throughout)]
+    return Agreement(episodes, int(ending.sum()), int(throughout.sum()), tuple(differing.tolist()), chaotic)
+
+
+def _compare(engine: Batch, reference: Batch, seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    live = np.arange(len(seeds))
+    same_values = _close(engine.reset(live, seeds), reference.reset(live, seeds))
+    same_ending = np.ones(len(seeds), bool)
+    drivers = [np.random.default_rng([seed, 1]) for seed in seeds]
+    while len(live):
+        actions = [drivers[slot].integers(engine.action_space.n) for slot in live]
+        ours, theirs = engine.step(actions, live), reference.step(actions, live)
+        same_values[live] &= _close(ours.obs, theirs.obs) & _close(ours.reward, theirs.reward)
+        same_ending[live] = ours.outcome == theirs.outcome
+        live = live[(ours.outcome == RUNNING) & (theirs.outcome == RUNNING)]
+    return same_ending, same_ending & same_values
+
+
+def _close(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    return np.isclose(ours, theirs, rtol=1e-6, atol=TOLERANCE).reshape(len(ours), -1).all(1)
