@@ -1,0 +1,163 @@
+"""The geometry of the report's charts, in the pixels of their SVG boxes. `charts.html` draws it."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+
+from drive_risk.envs.task import OUTCOMES
+from drive_risk.evaluation import METRICS
+from drive_risk.report.entries import Entry
+
+WIDTH = 420
+LEFT, RIGHT, TOP, BOTTOM = 46, 20, 14, 42  # margins around a plot, for its labels
+RETURN_BINS = 64
+STRIP_HEIGHT = 40
+MARKED_TAIL = 0.05
+RATE_TICKS = (0.0, 0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 1.0)
+CURVES = ("collision_rate", "success_rate", "mean_return")
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Maps values from `low` to `high` onto pixels from `start` to `end`.
+
+    With `root`, a rate is placed by its square root, which keeps 0.2% and 2% apart beside 50%.
+    """
+
+    low: float
+    high: float
+    start: float
+    end: float
+    unit: str = ""  # "%", "steps" or none
+    root: bool = False
+
+    def __call__(self, values: Any) -> Any:
+        share = (np.asarray(values, float) - self.low) / (self.high - self.low)
+        return np.round(self.start + (np.sqrt(share) if self.root else share) * (self.end - self.start), 1)
+
+    def clipped(self, values: Any) -> Any:
+        """Like calling the axis, but with values beyond its ends placed at them."""
+        return self(np.clip(values, self.low, self.high))
+
+    @property
+    def ticks(self) -> list[tuple[float, str]]:
+        """Round values, as pixels and labels."""
+        values = MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]).tick_values(self.low, self.high)
+        if self.root and self.high >= 0.25:
+            values = RATE_TICKS
+        return [
+            (self(v), self._label(round(v, 10) + 0.0)) for v in values if self.low <= v <= self.high + 1e-12
+        ]
+
+    def _label(self, value: float) -> str:
+        if self.unit == "%":
+            return f"{100 * value:g}%"
+        if self.unit == "steps" and value >= 1000:
+            return f"{value / 1e6:g}M" if self.high >= 1e6 else f"{value / 1e3:g}k"
+        return f"{value:g}".replace("-", "−")
+
+
+def points(x: Iterable[float], y: Iterable[float]) -> str:
+    """The `points` attribute of an SVG polyline or polygon."""
+    return " ".join(f"{a:g},{b:g}" for a, b in zip(x, y, strict=True))
+
+
+def frontier(entries: Sequence[Entry]) -> dict[str, Any]:
+    """Collisions against success: a mark per entry, with both intervals."""
+    height = 300
+    worst = max(entry.metrics["collision_rate"].high for entry in entries)
+    x = Axis(0, min(1.0, 1.15 * worst), LEFT + 12, WIDTH - RIGHT, "%", root=True)
+    y = Axis(0, 1, height - BOTTOM - 12, TOP, "%")
+    marks = []
+    for entry in reversed(entries):  # the first is drawn last, on top
+        across, up = entry.metrics["collision_rate"], entry.metrics["success_rate"]
+        xs, ys = x([across.value, across.low, across.high]), y([up.value, up.low, up.high])
+        marks.append({"entry": entry, "x": xs, "y": ys})
+    return {"width": WIDTH, "height": height, "x": x, "y": y, "marks": marks}
+
+
+def return_strips(entries: Sequence[Entry]) -> dict[str, Any]:
+    """A histogram of returns per entry, on one axis, stacked by outcome and with its worst tail marked.
+
+    A bar's height is the square root of its share, or the rare crashes would not show.
+    """
+    tables = [entry.pooled("return", "outcome") for entry in entries]
+    low, high = _padded(min(t["return"].min() for t in tables), max(t["return"].max() for t in tables), 0.02)
+    x = Axis(low, high, 10, WIDTH - 10)
+    edges = np.linspace(low, high, RETURN_BINS + 1)
+    strips = []
+    for entry, table in zip(entries, tables, strict=True):
+        counts = np.array([np.histogram(table["return"][table["outcome"] == o], edges)[0] for o in OUTCOMES])
+        totals = counts.sum(axis=0)
+        heights = (
+            np.maximum(STRIP_HEIGHT * np.sqrt(totals / totals.max()), 2) * counts / np.maximum(totals, 1)
+        )
+        tops = STRIP_HEIGHT - heights.cumsum(axis=0)
+        bars = [
+            {
+                "outcome": OUTCOMES[o],
+                "x": x(edges[b]),
+                "y": tops[o, b].round(2),
+                "height": heights[o, b].round(2),
+            }
+            for o, b in np.argwhere(counts)
+        ]
+        var, cvar = entry.metrics[f"var_{MARKED_TAIL}"], entry.metrics[f"cvar_{MARKED_TAIL}"]
+        strips.append(
+            {"entry": entry, "bars": bars, "var": x(var.value), "cvar": x(cvar.value), "tail": cvar}
+        )
+    bar_width = round((x.end - x.start) / RETURN_BINS - 0.8, 1)
+    seen = sorted({bar["outcome"] for strip in strips for bar in strip["bars"]})
+    return {
+        "width": WIDTH,
+        "height": STRIP_HEIGHT,
+        "x": x,
+        "bar_width": bar_width,
+        "strips": strips,
+        "outcomes": seen,
+    }
+
+
+def learning_curves(curves: Mapping[str, Sequence[Mapping[str, Any]]]) -> list[dict[str, Any]]:
+    """A chart per metric, with a line and a band for each `SafetyEvalCallback.history`."""
+    height, charts = 240, []
+    last = max(point["timesteps"] for history in curves.values() for point in history)
+    x = Axis(0, max(last, 1), LEFT, WIDTH - RIGHT, "steps")
+    for key in CURVES:
+        figures = {name: _figures(history, key) for name, history in curves.items()}
+        every = np.concatenate(list(figures.values()), axis=1)
+        if METRICS[key].spec.endswith("%"):
+            rare = key == "collision_rate"
+            y = Axis(0, min(1.0, 1.1 * every.max()) if rare else 1, height - BOTTOM, TOP, "%", root=rare)
+        else:
+            finite = every[np.isfinite(every)]
+            y = Axis(*_padded(finite.min(), finite.max(), 0.05), height - BOTTOM, TOP)
+        lines = []
+        for name, history in curves.items():
+            steps, (value, low, high) = x([point["timesteps"] for point in history]), y.clipped(figures[name])
+            best = int(np.argmax([point["score"] for point in history]))
+            band = points([*steps, *steps[::-1]], [*low, *high[::-1]])
+            lines.append(
+                {"name": name, "line": points(steps, value), "band": band, "best": (steps[best], value[best])}
+            )
+        charts.append(
+            {"title": METRICS[key].label, "width": WIDTH, "height": height, "x": x, "y": y, "lines": lines}
+        )
+    return charts
+
+
+def _figures(history: Sequence[Mapping[str, Any]], key: str) -> np.ndarray:
+    """Value, low and high over time, [3, points]. JSON holds an unbounded side as None."""
+    sides = {"value": math.nan, "low": -math.inf, "high": math.inf}
+    return np.array(
+        [[gap if p[key][side] is None else p[key][side] for p in history] for side, gap in sides.items()]
+    )
+
+
+def _padded(low: float, high: float, share: float) -> tuple[float, float]:
+    margin = share * (high - low) if high - low > 1e-6 else 0.5
+    return float(low - margin), float(high + margin)

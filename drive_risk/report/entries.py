@@ -1,0 +1,121 @@
+"""Sort evaluations into scenarios and policies, and write their figures as JSON and CSV."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from drive_risk.envs.baselines import BASELINES
+from drive_risk.envs.scenario import Scenario
+from drive_risk.errors import InputError
+from drive_risk.evaluation import METRICS, Estimate, Evaluation
+from drive_risk.evaluation.comparison import mean_over_runs
+from drive_risk.evaluation.storage import FORMAT_VERSION, plain
+
+FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+@dataclass
+class Entry:
+    """One policy on one scenario, with an evaluation per training run. `number` marks it in every figure."""
+
+    name: str
+    number: int
+    runs: list[Evaluation] = field(default_factory=list)
+
+    @property
+    def is_baseline(self) -> bool:
+        """Whether this is one of the scripted drivers."""
+        return self.name in BASELINES
+
+    @cached_property
+    def metrics(self) -> dict[str, Estimate]:
+        """Every figure, averaged over the runs."""
+        return {key: mean_over_runs(self.runs, key) for key in METRICS}
+
+    def pooled(self, *columns: str) -> pd.DataFrame:
+        """These columns of the episodes of all runs."""
+        return pd.concat([run.episodes[list(columns)] for run in self.runs], ignore_index=True)
+
+
+@dataclass
+class Section:
+    """One scenario and the policies that drove it. Episodes from a `SafetyMonitor` have no scenario."""
+
+    title: str
+    scenario: Scenario | None
+    entries: list[Entry] = field(default_factory=list)
+
+    def entry(self, name: str) -> Entry | None:
+        """The entry of the policy with this name."""
+        return next((entry for entry in self.entries if entry.name == name), None)
+
+
+def sections_of(evaluations: Sequence[Evaluation]) -> list[Section]:
+    """Group by scenario, then by name, in the order given but with the baselines last."""
+    if not evaluations or not all(isinstance(result, Evaluation) for result in evaluations):
+        raise InputError("a report needs one or more results of `evaluate`")
+    if len({result.confidence for result in evaluations}) > 1:
+        raise InputError("the evaluations in a report must have the same confidence; see `Evaluation.at`")
+    names = sorted(dict.fromkeys(result.name for result in evaluations), key=lambda name: name in BASELINES)
+    sections: list[Section] = []
+    for result in evaluations:
+        section = _section_for(result, sections)
+        entry = section.entry(result.name)
+        if entry is None:
+            entry = Entry(result.name, names.index(result.name) + 1)
+            section.entries = sorted([*section.entries, entry], key=lambda entry: entry.number)
+        entry.runs.append(result)
+    return sections
+
+
+def _section_for(result: Evaluation, sections: list[Section]) -> Section:
+    title = result.scenario.name if result.scenario else "Monitored episodes"
+    namesakes = [s for s in sections if (s.scenario and s.scenario.name) == (result.scenario and title)]
+    for section in namesakes:
+        if section.entries[0].runs[0].same_task(result):
+            return section
+    sections.append(Section(f"{title} ({len(namesakes) + 1})" if namesakes else title, result.scenario))
+    return sections[-1]
+
+
+def write_json(path: Path, sections: list[Section], extras: dict[str, Any]) -> None:
+    """Write every figure of every policy and run, followed by `extras`."""
+    results = [
+        {
+            "policy": entry.name,
+            "scenario": section.title,
+            "metrics": {key: plain(estimate) for key, estimate in entry.metrics.items()},
+            "runs": [run.describe() for run in entry.runs],
+        }
+        for section in sections
+        for entry in section.entries
+    ]
+    content = {"format_version": FORMAT_VERSION, "results": results} | extras
+    path.write_text(json.dumps(content, indent=2, default=str) + "\n", encoding="utf-8")
+
+
+def write_csv(path: Path, sections: list[Section]) -> None:
+    """Write a row per policy, scenario and metric."""
+    rows = [
+        {
+            "policy": _inert(entry.name),
+            "scenario": _inert(section.title),
+            "runs": len(entry.runs),
+            "metric": key,
+        }
+        | plain(estimate)
+        for section in sections
+        for entry in section.entries
+        for key, estimate in entry.metrics.items()
+    ]
+    pd.DataFrame(rows).to_csv(path, index=False, encoding="utf-8")
+
+
+def _inert(text: str) -> str:
+    """Keep a spreadsheet from running a name as a formula."""
+    return f"'{text}" if text.lstrip().startswith(FORMULA_STARTS) else text

@@ -1,0 +1,177 @@
+"""The safety report: one HTML file that needs no network, with its figures beside it as JSON and CSV."""
+
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from rich.console import Console
+from rich.progress import track
+
+from drive_risk.envs.batch import Batch
+from drive_risk.errors import InputError, unknown_name
+from drive_risk.evaluation import METRICS, Evaluation, Policy
+from drive_risk.evaluation.audit import Audit, audit
+from drive_risk.evaluation.metrics import NEAR_MISS_TTC
+from drive_risk.evaluation.rollout import MAX_SEED, check_count
+from drive_risk.files import replacing
+from drive_risk.report import charts, scenes
+from drive_risk.report.entries import Entry, Section, sections_of, write_csv, write_json
+from drive_risk.wrappers.episode_log import HARD_BRAKING
+
+CLIPS = 3  # per policy and scenario
+COLUMNS = (
+    "collision_rate",
+    "offroad_rate",
+    "success_rate",
+    "timeout_rate",
+    "mean_return",
+    "cvar_0.05",
+    "mean_speed",
+)
+
+
+def write_report(
+    path: str | Path,
+    evaluations: Evaluation | Sequence[Evaluation],
+    *,
+    policies: Mapping[str, Policy] | None = None,
+    curves: Mapping[str, Sequence[Mapping[str, Any]]] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    command: str | None = None,
+    title: str | None = None,
+    audit_steps: int = 400,
+    progress_bar: bool = False,
+) -> Path:
+    """Write the report to `path`, and its figures to the same name with `.json` and `.csv`.
+
+    Evaluations with the same name and scenario are training runs of one agent, and are averaged. `policies`
+    maps a name to the policy of its first run; the worst episodes of those are animated, and together they
+    are audited on about `audit_steps` steps of highway-env (0 for no audit). `curves` maps a name to its
+    `SafetyEvalCallback.history`. `settings` and `command` record how the results were made.
+    """
+    path = Path(path)
+    if path.suffix != ".html":
+        raise InputError(f"a report's file name must end in .html, unlike {path}")
+    check_count("audit_steps", audit_steps, 0, MAX_SEED)
+    sections = sections_of([evaluations] if isinstance(evaluations, Evaluation) else list(evaluations))
+    entries = {entry.name: entry for section in sections for entry in section.entries}
+    curves = {name: history for name, history in (curves or {}).items() if history}
+    drivers = _drivers(policies or {}, entries)
+
+    audits = _audits(sections, drivers, audit_steps, progress_bar)
+    numbers = {name: entry.number for name, entry in entries.items()}
+    numbers |= {name: len(entries) + 1 + i for i, name in enumerate(n for n in curves if n not in entries)}
+    html = _template().render(
+        title=title or "Safety report",
+        views=[_view(section, drivers) for section in sections],
+        entries=sorted(entries.values(), key=lambda entry: entry.number),
+        numbers=numbers,
+        first=sections[0].entries[0].runs[0],
+        curves=charts.learning_curves(curves) if curves else [],
+        audits=audits,
+        settings=settings,
+        command=command,
+    )
+    agreement = [{"policy": e.name, "scenario": s.title, **found.counts} for s, e, found in audits]
+    extras = {"audit": agreement, "curves": curves, "settings": settings, "command": command}
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path.with_suffix(".json")) as scratch:
+            write_json(scratch, sections, extras)
+        with replacing(path.with_suffix(".csv")) as scratch:
+            write_csv(scratch, sections)
+        with replacing(path) as scratch:
+            scratch.write_text(html, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from error
+    return path
+
+
+def _drivers(policies: Mapping[str, Policy], entries: Mapping[str, Entry]) -> Mapping[str, Policy]:
+    """The policies to replay: those given, or the baselines in a report that has nothing else."""
+    for name in policies:
+        if name not in entries:
+            raise unknown_name("evaluated policy", name, entries)
+    if all(entry.is_baseline for entry in entries.values()):
+        return {name: name for name in entries}
+    return policies
+
+
+def _audits(
+    sections: list[Section], drivers: Mapping[str, Policy], steps: int, progress_bar: bool
+) -> list[tuple[Section, Entry, Audit]]:
+    due = [
+        (section, entry)
+        for section in sections
+        for entry in section.entries
+        if steps and entry.name in drivers and entry.runs[0].backend == "compiled"
+    ]
+    console = Console(stderr=True)
+    shown = track(due, "Auditing on highway-env", console=console, transient=True, disable=not progress_bar)
+    return [(s, entry, audit(drivers[entry.name], entry.runs[0], steps // len(due))) for s, entry in shown]
+
+
+def _view(section: Section, drivers: Mapping[str, Policy]) -> dict[str, Any]:
+    """Everything that the page shows about one scenario."""
+    lanes: scenes.Lanes = []
+    reels = []
+    if section.scenario is not None:
+        backend = section.entries[0].runs[0].backend
+        with closing(Batch(section.scenario, 1, backend=backend, n_threads=1)) as batch:
+            batch.reset(seeds=[0])
+            lanes = batch.lanes()
+    for entry in section.entries:
+        run = entry.runs[0]
+        if entry.name in drivers and run.scenario is not None:
+            with closing(Batch(run.scenario, 1, backend=run.backend, n_threads=1, record=True)) as batch:
+                reels.append((entry, scenes.clips(drivers[entry.name], run, batch, CLIPS)))
+    road = {
+        "straight": scenes.is_straight(lanes),
+        "lanes": [e.round(2).tolist() for e in scenes.outlines(lanes)],
+    }
+    notes = [
+        estimate.note for entry in section.entries for estimate in entry.metrics.values() if estimate.note
+    ]
+    offroad = any(entry.metrics["offroad_rate"].value for entry in section.entries)
+    return {
+        "section": section,
+        "columns": [key for key in COLUMNS if offroad or key != "offroad_rate"],
+        "notes": list(dict.fromkeys(notes)),
+        "frontier": charts.frontier(section.entries),
+        "returns": charts.return_strips(section.entries),
+        "crashes": scenes.crash_maps(section.entries, lanes),
+        "reels": reels,
+        "road": road,
+        "sources": _sources(section),
+    }
+
+
+def _sources(section: Section) -> dict[str, list[str]]:
+    """The names of the policies, by the seeds and backend that they ran on."""
+    sources: dict[str, list[str]] = {}
+    for entry in section.entries:
+        run = entry.runs[0]
+        seeds = run.episodes["seed"]
+        which = "Episodes not all seeded" if seeds.min() < 0 else f"Seeds {seeds.min()} to {seeds.max()}"
+        sources.setdefault(f"{which}, {run.backend} backend", []).append(entry.name)
+    return sources
+
+
+def _template() -> Any:
+    loader = PackageLoader("drive_risk.report")
+    environment = Environment(
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    environment.filters["count"] = "{:,}".format
+    environment.filters["pretty"] = lambda value: json.dumps(value, indent=2, default=str, ensure_ascii=False)
+    environment.globals.update(
+        METRICS=METRICS,
+        TAIL=charts.MARKED_TAIL,
+        NEAR_MISS_TTC=NEAR_MISS_TTC,
+        HARD_BRAKING=HARD_BRAKING,
+    )
+    return environment.get_template("report.html")
