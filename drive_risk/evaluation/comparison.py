@@ -54,6 +54,9 @@ class Comparison:
         basis = f"{self.episodes:,} shared episodes"
         if self.runs != (1, 1):
             basis += f" and {self.runs[0]} against {self.runs[1]} training runs"
+            relabellings = 2 ** max(self.runs) if 1 in self.runs else math.comb(sum(self.runs), self.runs[0])
+            if 2 / relabellings > 1 - self.confidence:
+                basis += ", too few for the test to show any difference"
         return (
             f"{answer} (p = {self.p_value:.2g}, {basis}). {self.names[0]} minus {self.names[1]}: "
             f"collisions {collisions:+.2%}, success {success:+.1%}."

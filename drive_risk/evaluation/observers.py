@@ -16,6 +16,7 @@ from gymnasium.vector.utils import batch_space, concatenate, create_empty_array,
 from gymnasium.wrappers import FrameStackObservation, NormalizeObservation
 from stable_baselines3.common.vec_env import (
     DummyVecEnv,
+    SubprocVecEnv,
     VecEnv,
     VecEnvWrapper,
     VecExtractDictObs,
@@ -46,6 +47,12 @@ def _layers(venv: VecEnv) -> Iterator[Any]:
     while isinstance(venv, VecEnvWrapper):
         yield venv
         venv = venv.venv
+    if isinstance(venv, SubprocVecEnv) and not venv.closed:
+        for kind in (gym.ObservationWrapper, FrameStackObservation):
+            if any(venv.env_is_wrapped(kind, indices=0)):
+                raise InputError(
+                    "the model's env changes observations in another process; attach it as a DummyVecEnv"
+                )
     if not isinstance(venv, DummyVecEnv):
         yield venv
         return

@@ -95,7 +95,7 @@ def _read_header(path: Path) -> Header:
 def _read_episodes(path: Path) -> pd.DataFrame:
     types = {name: "category" if name in CATEGORIES else EPISODE[name] for name in EPISODE.names or ()}
     try:
-        episodes = pd.read_csv(path, usecols=list(types), dtype=types, float_precision="round_trip")
+        episodes = pd.read_csv(path, usecols=list(types), dtype=types)
     except ValueError as error:
         raise InputError(f"{path} is not a table of episodes: {str(error).splitlines()[0]}") from error
     for name, labels in CATEGORIES.items():

@@ -30,7 +30,7 @@ class Entry:
     @property
     def is_baseline(self) -> bool:
         """Whether this is one of the scripted drivers."""
-        return self.name in BASELINES
+        return _is_baseline(self.name)
 
     @cached_property
     def metrics(self) -> dict[str, Estimate]:
@@ -61,7 +61,7 @@ def sections_of(evaluations: Sequence[Evaluation]) -> list[Section]:
         raise InputError("a report needs one or more results of `evaluate`")
     if len({result.confidence for result in evaluations}) > 1:
         raise InputError("the evaluations in a report must have the same confidence; see `Evaluation.at`")
-    names = sorted(dict.fromkeys(result.name for result in evaluations), key=lambda name: name in BASELINES)
+    names = sorted(dict.fromkeys(result.name for result in evaluations), key=_is_baseline)
     sections: list[Section] = []
     for result in evaluations:
         section = _section_for(result, sections)
@@ -71,6 +71,10 @@ def sections_of(evaluations: Sequence[Evaluation]) -> list[Section]:
             section.entries = sorted([*section.entries, entry], key=lambda entry: entry.number)
         entry.runs.append(result)
     return sections
+
+
+def _is_baseline(name: str) -> bool:
+    return name.partition(":")[0] in BASELINES
 
 
 def _section_for(result: Evaluation, sections: list[Section]) -> Section:

@@ -95,7 +95,7 @@ def _drivers(policies: Mapping[str, Policy], entries: Mapping[str, Entry]) -> Ma
     for name in policies:
         if name not in entries:
             raise unknown_name("evaluated policy", name, entries)
-    if all(entry.is_baseline for entry in entries.values()):
+    if not policies and all(entry.is_baseline and entry.runs[0].scenario for entry in entries.values()):
         return {name: name for name in entries}
     return policies
 

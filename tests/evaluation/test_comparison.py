@@ -1,0 +1,81 @@
+import pytest
+
+from drive_risk.errors import InputError
+from drive_risk.evaluation import compare, evaluate
+from drive_risk.evaluation.comparison import mean_over_runs
+
+
+def crashing(count, n=1000):
+    return "c" * count + "s" * (n - count)
+
+
+def test_pairing_shows_what_separate_intervals_cannot(made_up):
+    a, b = made_up(crashing(100), "a"), made_up(crashing(110), "b")
+    found = compare(a, b)
+    assert a.collision_rate.high > b.collision_rate.low
+    assert (found.safer, found.discordant) == ("a", (0, 10))
+    assert found.p_value == pytest.approx(2 / 2**10)
+    assert found.differences["collision_rate"].value == pytest.approx(-0.01)
+    assert found.summary().loc["mean_return", "difference"] == pytest.approx(0.04)
+    assert compare(b, a).safer == "a"
+
+
+def test_mcnemar_counts_only_the_episodes_that_differ(made_up):
+    found = compare(made_up("cc" + "s" * 8 + "c" * 30), made_up("ss" + "c" * 8 + "c" * 30))
+    assert found.p_value == pytest.approx(2 * (1 + 10 + 45) / 1024)
+    assert found.safer is None and found.verdict.startswith("Neither")
+
+
+def test_no_collisions_on_either_side_prove_no_equality(made_up):
+    found = compare(made_up("s" * 100), made_up("s" * 100))
+    assert found.p_value == 1
+    assert found.differences["collision_rate"].high == pytest.approx(0.036, abs=0.001)
+
+
+def test_a_lucky_training_seed_does_not_decide(made_up):
+    a = [made_up(crashing(count), "a") for count in (5, 60, 70)]
+    b = [made_up(crashing(count), "b") for count in (50, 65, 80)]
+    assert compare(a[0], b[0]).safer == "a"
+    assert compare(a, b).safer is None
+
+
+def test_runs_that_all_differ_do(made_up):
+    a = [made_up(crashing(count), "a") for count in (5, 6, 7, 8, 9)]
+    b = [made_up(crashing(count), "b") for count in (50, 52, 54, 56, 58)]
+    found = compare(a, b)
+    assert (found.safer, found.p_value) == ("a", pytest.approx(2 / 252))
+    assert compare(a, b[0]).p_value == pytest.approx(2 / 32)
+
+
+def test_too_few_runs_for_any_verdict_are_pointed_out(made_up):
+    found = compare([made_up(crashing(5))] * 3, [made_up(crashing(500))] * 3)
+    assert found.safer is None and "too few" in found.verdict
+
+
+def test_the_mean_over_runs_includes_their_spread(made_up):
+    found = mean_over_runs([made_up(crashing(count)) for count in (100, 200, 300)], "collision_rate")
+    assert (found.value, found.low) == (pytest.approx(0.2), 0)
+    assert found.high == pytest.approx(0.2 + 4.303 * 0.1 / 3**0.5, abs=0.002)
+
+
+def test_paired_intervals_cover_a_known_truth(worlds):
+    assert worlds.paired_coverage(200, repeats=200)["coverage"].min() >= 0.93
+
+
+def test_what_cannot_be_paired_is_refused():
+    def run(scenario="intersection", **options):
+        return evaluate("reckless", scenario, episodes=3, n_threads=1, **options)
+
+    for other, message in (
+        (run(seed=1), "different seeds"),
+        (run("overtaking"), "different scenarios"),
+        (run(config={"duration": 20}), "different scenarios"),
+        ([], "a list of them"),
+        ("reckless", "result of `evaluate`"),
+    ):
+        with pytest.raises(InputError, match=message):
+            compare(run(), other)
+
+
+def test_names_stay_text_in_a_notebook(made_up):
+    assert "<b>" not in compare(made_up("cs", "<b>"), made_up("ss"))._repr_html_()

@@ -1,0 +1,137 @@
+import csv
+import json
+import shutil
+from dataclasses import replace
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from drive_risk import Evaluation, evaluate
+from drive_risk.errors import InputError
+from drive_risk.report import write_report
+
+NAME = "<b>=1+1"
+FORMULA = "=1+1'\"></script><img src=x>"
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+
+def run(policy, scenario="intersection", **options):
+    return evaluate(policy, scenario, **{"episodes": 40, "n_threads": 1} | options)
+
+
+def point(timesteps, value):
+    rate = {"value": value, "low": value / 2, "high": 2 * value}
+    unbounded = {"value": -value, "low": None, "high": 1.0}
+    return {
+        "timesteps": timesteps,
+        "score": -value,
+        "collision_rate": rate,
+        "success_rate": rate,
+        "mean_return": unbounded,
+    }
+
+
+@pytest.fixture(scope="module")
+def results():
+    runs = [run("rule-based", name=FORMULA), run("reckless", name=FORMULA)]
+    return [run("cautious"), run("reckless", name=NAME), *runs, run("reckless", "overtaking", name=NAME)]
+
+
+@pytest.fixture(scope="module")
+def report(results, tmp_path_factory):
+    return write_report(
+        tmp_path_factory.mktemp("report") / "report.html",
+        results,
+        policies={NAME: "reckless"},
+        curves={NAME: [point(0, 0.4), point(5000, 0.1)], FORMULA: [point(100, 0.2)]},
+        settings={"note": FORMULA},
+        command=f"drive-risk evaluate {FORMULA}",
+        title=NAME,
+        audit_steps=2,
+    )
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if chromium is None:
+        pytest.skip("Chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
+
+
+@pytest.mark.parametrize("width", [1280, 360])
+def test_it_loads_offline_without_errors_and_fits_the_screen(browser, report, results, width):
+    page = browser.new_page(viewport={"width": width, "height": 800}, offline=True)
+    problems, requests = [], []
+    page.on("console", lambda message: problems.append(message.text))
+    page.on("pageerror", problems.append)
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(report.as_uri())
+    assert (problems, requests) == ([], [report.as_uri()])
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+    assert page.inner_text("h1") == page.title() == NAME and page.locator("img").count() == 0
+    assert page.locator("#overview tbody .who span:last-child").all_inner_texts() == [
+        NAME,
+        FORMULA,
+        "cautious",
+    ]
+    assert f"{results[1].collision_rate.value:.2%}" in page.inner_text(".headline")
+    assert page.locator("#scenario-2 .crash").count() == results[-1].ended("collision").sum()
+    assert "4 of 4 episodes ended the same way" in page.inner_text("#audit")
+
+
+def test_the_worst_episodes_play(browser, report, results):
+    page = browser.new_page(reduced_motion="reduce")
+    page.goto(report.as_uri())
+    clip, status = page.locator(".clip").first, page.locator(".clip .status").first
+    assert f"Seed {results[1].worst(1)['seed'].item()}" in clip.inner_text()
+    crash = clip.locator("canvas").evaluate("canvas => canvas.toDataURL()")
+    clip.locator("input").fill("0")
+    expect(status).to_contain_text("0.1 s")
+    assert clip.locator("canvas").evaluate("canvas => canvas.toDataURL()") != crash
+    clip.get_by_role("button", name="Play").click()
+    expect(status).not_to_contain_text("0.1 s")
+    assert page.locator(".warning").count() == 0
+
+
+def test_the_figures_stand_beside_it_with_names_as_text(report, results):
+    with report.with_suffix(".csv").open(encoding="utf-8", newline="") as file:
+        rows = [row for row in csv.DictReader(file) if row["metric"] == "collision_rate"]
+    assert [row["policy"] for row in rows] == [NAME, "'" + FORMULA, "cautious", NAME]
+    mean = (results[2].collision_rate.value + results[3].collision_rate.value) / 2
+    assert (rows[1]["runs"], float(rows[1]["value"])) == ("2", pytest.approx(mean))
+    content = json.loads(report.with_suffix(".json").read_text(), parse_constant=pytest.fail)
+    assert content["results"][1]["policy"] == FORMULA and content["audit"][0]["same_collisions"] == 1
+
+
+def test_it_says_what_was_not_checked_or_does_not_match(results, tmp_path):
+    html = write_report(
+        tmp_path / "a.html", results[1], policies={NAME: "cautious"}, audit_steps=0
+    ).read_text()
+    assert "Not audited" in html and "This replay ends otherwise" in html
+
+
+def test_monitored_episodes_and_a_single_one_make_a_report(results, tmp_path):
+    for result in (Evaluation(results[1].episodes), Evaluation(results[0].episodes[:1])):
+        html = write_report(tmp_path / "a.html", result).read_text()
+        assert "No lower bound: the range of returns is unknown" in html
+        assert '"nan"' not in html and '"inf"' not in html
+
+
+def test_other_settings_of_a_scenario_get_their_own_section(tmp_path):
+    results = [run("reckless", name="a", episodes=2, config=config) for config in (None, {"duration": 20})]
+    content = json.loads(write_report(tmp_path / "a.html", results).with_suffix(".json").read_text())
+    assert [result["scenario"] for result in content["results"]] == ["intersection", "intersection (2)"]
+
+
+def test_bad_input_writes_nothing(results, tmp_path):
+    for name, evaluations, options, message in (
+        ("a.json", results, {}, "must end in .html"),
+        ("a.html", [], {}, "one or more"),
+        ("a.html", [results[0], replace(results[1], confidence=0.9)], {}, "same confidence"),
+        ("a.html", results, {"policies": {"other": "reckless"}}, "unknown evaluated policy"),
+    ):
+        with pytest.raises(InputError, match=message):
+            write_report(tmp_path / name, evaluations, **options)
+    assert not list(tmp_path.iterdir())
