@@ -1,0 +1,5 @@
+import sys
+
+from drive_risk.cli import main
+
+sys.exit(main())

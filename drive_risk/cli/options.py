@@ -1,0 +1,104 @@
+"""Parsers, and the options that several commands share."""
+
+import tomllib
+from collections.abc import Callable, Collection
+from decimal import Decimal, InvalidOperation
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from drive_risk.errors import InputError, unknown_name
+
+MAX_DIGITS = 18
+
+
+def count(text: str | int) -> int:
+    """A whole number of at least 0, also when it is written as 1e6 or 1_000_000."""
+    try:
+        number = Decimal(text)
+        if number.is_finite() and number >= 0 and number == number.to_integral_value():
+            if number.adjusted() > MAX_DIGITS:
+                raise typer.BadParameter(f"{text} is too large")
+            return int(number)
+    except InvalidOperation:
+        pass
+    raise typer.BadParameter(f"{text!r} is not a whole number of at least 0, such as 50000, 50_000 or 5e4")
+
+
+def share(text: str | float) -> float:
+    """A number above 0 and at most 1, also when it is written as a percentage."""
+    try:
+        number = float(text[:-1]) / 100 if isinstance(text, str) and text.endswith("%") else float(text)
+    except ValueError:
+        number = 0
+    if not 0 < number <= 1:
+        raise typer.BadParameter(f"{text!r} is not a share above 0 and at most 1, such as 0.05 or 5%")
+    return number
+
+
+def one_of(kind: str, names: Collection[str]) -> Callable[[str], str]:
+    """A parser for one of `names`, in any case."""
+
+    def parse(text: str) -> str:
+        if text.lower() not in names:
+            raise typer.BadParameter(str(unknown_name(kind, text, names)))
+        return text.lower()
+
+    return parse
+
+
+def settings(pairs: list[str] | None) -> dict[str, Any]:
+    """KEY=VALUE pairs. A value is TOML, `none`, or else bare text."""
+    found = {}
+    for pair in pairs or ():
+        key, _, text = (part.strip() for part in pair.partition("="))
+        if not key or not text:
+            raise InputError(f"write --set as KEY=VALUE, such as gamma=0.95, not {pair!r}")
+        literal = text.lower() if text in ("True", "False") else text
+        try:
+            found[key] = None if text.lower() == "none" else tomllib.loads(f"value = {literal}")["value"]
+        except tomllib.TOMLDecodeError:
+            found[key] = text
+    return found
+
+
+def number(*names: str, help: str) -> Any:
+    return typer.Option(*names, parser=count, metavar="N", help=help)
+
+
+def fraction(*names: str, help: str) -> Any:
+    return typer.Option(*names, parser=share, metavar="SHARE", help=help)
+
+
+def text(*names: str, metavar: str, help: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help)
+
+
+POLICY = "A run folder, a baseline (cautious, reckless, rule-based) or an SB3 zip."
+SCENARIO = "A preset, a TOML file or a highway-env id."
+_BACKEND = typer.Option(
+    parser=one_of("backend", ("auto", "compiled", "highway-env")),
+    metavar="NAME",
+    help="auto, compiled or highway-env.",
+)
+
+Backend = Annotated[str, _BACKEND]
+AnyBackend = Annotated[str | None, _BACKEND]
+Confidence = Annotated[float, fraction(help="The confidence level.")]
+Device = Annotated[str, text(metavar="NAME", help="The torch device: auto, cpu, cuda, ...")]
+Episodes = Annotated[int | None, number(help="Episodes to evaluate: 10,000 by default, 200 on highway-env.")]
+FrameStack = Annotated[
+    int | None, number(help="The n_stack of the VecFrameStack that an SB3 zip trained under.")
+]
+Policy = Annotated[str, typer.Argument(metavar="POLICY", help=POLICY)]
+Policies = Annotated[list[str], typer.Argument(metavar="POLICY...", help=POLICY)]
+Risk = Annotated[
+    str | None, text(metavar="ALEATORY/EPISTEMIC", help="Have a Sentinel act on these measures.")
+]
+Scenario = Annotated[str, typer.Argument(metavar="SCENARIO", help=SCENARIO)]
+ScenarioOption = Annotated[str | None, text(metavar="NAME", help=f"{SCENARIO} By default, the run's own.")]
+Seed = Annotated[int, number(help="The seed of the first episode.")]
+Threads = Annotated[int | None, number(help="Threads, or highway-env processes. One per core by default.")]
+TrustPickle = Annotated[bool, typer.Option("--trust-pickle", help="Open SB3 zips, which can run any code.")]
+VecNormalize = Annotated[Path | None, text(metavar="FILE", help="The VecNormalize statistics of an SB3 zip.")]

@@ -1,0 +1,137 @@
+"""Results as tables and sentences for the terminal. Users' names are printed as plain text."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from statistics import median
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+if TYPE_CHECKING:
+    from drive_risk.envs.scenario import Scenario
+    from drive_risk.envs.verify import Agreement
+    from drive_risk.evaluation import Calibration, Comparison, Evaluation
+    from drive_risk.experiments.stress import StressResult
+
+SHOWN = ("collision_rate", "success_rate", "mean_return", "cvar_0.05", "mean_speed")
+MAX_LISTED = 10
+UNLIMITED_WIDTH = 1_000
+
+
+def table(head: Sequence[str], rows: Iterable[Sequence[str]], justify: str = "right") -> None:
+    """Print a table whose first column holds names. In a pipe or a file, no line is wrapped."""
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = UNLIMITED_WIDTH
+    columns = [
+        Column(title, justify=justify if i else "left", overflow="fold") for i, title in enumerate(head)
+    ]  # type: ignore[arg-type]
+    grid = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for row in rows:
+        grid.add_row(*row)
+    console.print(grid)
+
+
+def results(evaluations: Sequence["Evaluation"]) -> None:
+    """A table per scenario. Of several training runs under one name, it shows the median and the range."""
+    from drive_risk.evaluation import METRICS
+
+    scenarios: dict[str, dict[str, list[Evaluation]]] = {}
+    for result in evaluations:
+        assert result.scenario is not None
+        scenarios.setdefault(result.scenario.name, {}).setdefault(result.name, []).append(result)
+    for scenario, groups in scenarios.items():
+        first = next(iter(groups.values()))[0]
+        episodes = f"{len(first.episodes):,} episodes from seed {first.episodes['seed'].iloc[0]}"
+        print(f"\n{scenario}: {episodes} on {first.backend}, with {first.confidence:.0%} intervals")
+        rows, notes = [], {}
+        for name, runs in groups.items():
+            cells = [name if len(runs) == 1 else f"{name}\nmedian and range of {len(runs)} runs"]
+            for key in SHOWN:
+                spec, found = METRICS[key].spec, [run.metrics[key] for run in runs]
+                values = [estimate.value for estimate in found]
+                spread = f"{median(values):{spec}}", f"{min(values):{spec}} to {max(values):{spec}}"
+                cells.append("\n".join(found[0].parts(spec) if len(runs) == 1 else spread))
+                if len(runs) == 1 and found[0].note:
+                    notes[f"{name}, {METRICS[key].label}: {found[0].note}."] = None
+            rows.append(cells)
+        table(["", *(METRICS[key].label for key in SHOWN)], rows)
+        print(*notes, "", sep="\n")
+
+
+def scenarios(presets: Sequence["Scenario"]) -> None:
+    table(
+        ["Preset", "Version", "Description"],
+        ((s.name, str(s.version), s.description) for s in presets),
+        "left",
+    )
+    print("\nA TOML file of your own, or a highway-env id such as intersection-v0, works in the same places.")
+
+
+def episode(result: "Evaluation") -> None:
+    row = result.episodes.iloc[0]
+    kind = (
+        f" ({row['collision_kind']}, at {row['impact_speed']:.1f} m/s)"
+        if row["outcome"] == "collision"
+        else ""
+    )
+    print(
+        f"Seed {row['seed']}: {row['outcome']}{kind} after {row['duration']:g} s, return {row['return']:.3f}."
+    )
+
+
+def comparison(found: "Comparison") -> None:
+    from drive_risk.evaluation import METRICS
+
+    rows = []
+    for key, difference in found.differences.items():
+        label, spec = METRICS[key]
+        rows.append(
+            [label, *(format(value, spec) for value in found.values[key]), format(difference, f"+{spec}")]
+        )
+    table(["", *found.names, f"Difference, with its {found.confidence:.0%} interval"], rows)
+    for key, difference in found.differences.items():
+        if difference.note:
+            print(f"{METRICS[key].label}: {difference.note}.")
+    print(f"\n{found.verdict}")
+
+
+def calibration(found: "Calibration") -> None:
+    rows = []
+    for name, trial in found.trials.items():
+        bound = found.upper_bounds.get(name)
+        rates = ("\n".join(trial.collision_rate.parts(".2%")), "\n".join(trial.success_rate.parts(".1%")))
+        rows.append([name, *rates, "not tested" if bound is None else f"{bound:.2%}"])
+    table(["", "Collisions", "Success", "Upper bound on fresh seeds"], rows)
+    print(f"\n{found.verdict}")
+    if found.setting is not None:
+        print("Use it with: --risk {aleatory}/{epistemic}".format(**found.setting))
+
+
+def stress(found: "StressResult") -> None:
+    print(f"Without the antagonist: collisions {found.collision_rate:.3%}, success {found.success_rate:.1%}.")
+    print(
+        f"That took {found.training_episodes:,} episodes to train and {found.episodes:,} to estimate; "
+        f"plain evaluation needs about {found.plain_episodes:,.0f} for an interval as narrow."
+    )
+    rows = []
+    for number, failure in enumerate(found.failures[:MAX_LISTED], 1):
+        events = Counter(found.disturbance_names[index] for index in failure.disturbances if index)
+        listed = ", ".join(name if times == 1 else f"{name} x{times}" for name, times in events.items())
+        rows.append(
+            [str(number), str(failure.seed), failure.kind, listed or "none", f"{failure.probability:.2g}"]
+        )
+    if rows:
+        print(f"\nThe likeliest of {len(found.failures):,} failures:")
+        table(["Number", "Seed", "Collision", "Disturbances", "Probability"], rows, "left")
+
+
+def agreement(found: "Agreement") -> None:
+    print(f"Same outcome and length: {found.same_ending} of {found.episodes} episodes.")
+    print(f"Same at every step: {found.same_throughout} of {found.episodes}.")
+    if len(found.differing_seeds):
+        more = ", ..." if len(found.differing_seeds) > MAX_LISTED else ""
+        print(f"Seeds that differ: {', '.join(map(str, found.differing_seeds[:MAX_LISTED]))}{more}")
+    print("The backends agree." if found.ok else "The backends disagree; use --backend highway-env.")

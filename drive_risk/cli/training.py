@@ -1,0 +1,124 @@
+"""The commands that train."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from drive_risk.cli import options as opt
+from drive_risk.experiments.catalogue import AGENTS
+
+INTERRUPTED = 130  # the shell's status for Ctrl-C
+
+
+def train(
+    scenario: opt.Scenario,
+    agent: Annotated[
+        str | None,
+        typer.Option(
+            parser=opt.one_of("agent", AGENTS),
+            metavar="NAME",
+            help=f"{', '.join(AGENTS)}; the first by default.",
+        ),
+    ] = None,
+    recipe: Annotated[
+        str | None,
+        typer.Option(
+            parser=opt.one_of("recipe", ("quick", "full")), metavar="NAME", help="quick (default) or full."
+        ),
+    ] = None,
+    steps: Annotated[int | None, opt.number(help="Training steps, in place of the recipe's.")] = None,
+    seed: Annotated[int | None, opt.number(help="The run's seed; 0 by default.")] = None,
+    out: Annotated[
+        Path | None, opt.text(metavar="DIR", help="The run folder; a new one in runs/ by default.")
+    ] = None,
+    static_cvar: Annotated[
+        float | None, opt.fraction(help="Maximise the mean of this worst share of returns.")
+    ] = None,
+    collision_budget: Annotated[float | None, opt.fraction(help="Train toward this collision rate.")] = None,
+    overrides: Annotated[
+        list[str] | None,
+        opt.text("--set", metavar="KEY=VALUE", help="Change a key of the recipe. Repeatable."),
+    ] = None,
+    episodes: opt.Episodes = None,
+    backend: opt.AnyBackend = None,
+    device: opt.Device = "auto",
+    threads: opt.Threads = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Continue the run in --out.")] = False,
+) -> None:
+    """Train an agent, evaluate it and write a report.
+
+    The evaluation uses episodes that neither trained the agent nor chose its checkpoint.
+    """
+    flags = {"steps": steps, "static_cvar": static_cvar, "collision_budget": collision_budget}
+    changes = opt.settings(overrides) | {key: value for key, value in flags.items() if value is not None}
+    asked = {"agent": agent, "recipe": recipe, "seed": seed, "episodes": episodes, "backend": backend}
+    request = {key: value for key, value in asked.items() if value is not None}
+    from drive_risk.cli import printing
+    from drive_risk.experiments import training
+
+    try:
+        done = training.train(
+            scenario,
+            out,
+            resume=resume,
+            device=device,
+            n_threads=threads,
+            progress_bar=sys.stderr.isatty(),
+            overrides=changes,
+            **request,
+        )
+    except training.Interrupted as stopped:
+        command = shlex.join(
+            ["drive-risk", "train", stopped.run.source, "--out", str(stopped.folder), "--resume"]
+        )
+        print(f"Stopped, and saved in {stopped.folder}. Continue with: {command}", file=sys.stderr)
+        raise typer.Exit(INTERRUPTED) from None
+    printing.results(done.results)
+    print(*done.notes, f"Report: {done.folder / 'report.html'}", sep="\n")
+    print("Watch its worst episode:", shlex.join(["drive-risk", "replay", str(done.folder)]))
+
+
+def benchmark(
+    study: Annotated[
+        Path, typer.Argument(metavar="STUDY.toml", help="Agents, settings, scenarios and seeds.")
+    ],
+    out: Annotated[
+        Path | None, opt.text(metavar="DIR", help="The study's folder; runs/STUDY by default.")
+    ] = None,
+    workers: Annotated[
+        int | None, opt.number(help="Runs at a time on this machine; one per core by default.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, opt.text(metavar="ADDRESS", help="Run on this dask cluster instead.")
+    ] = None,
+    device: opt.Device = "auto",
+) -> None:
+    """Make a study's missing runs and write one report. Exits with 1 if a run failed."""
+    from drive_risk.cli import printing
+    from drive_risk.experiments import benchmark
+
+    done = benchmark.benchmark(
+        study, out, workers=workers, scheduler=scheduler, device=device, progress_bar=sys.stderr.isatty()
+    )
+    printing.results(done.results)
+    print(f"Runs: {done.finished} finished ({done.skipped} of them earlier), {len(done.failures)} failed.")
+    if done.results:
+        print(f"Report: {done.folder / 'report.html'}")
+    for folder, cause in done.failures.items():
+        print(f"drive-risk: {folder} failed: {cause}", file=sys.stderr)
+    raise typer.Exit(1 if done.failures else 0)
+
+
+def zoo(
+    script: Annotated[str, typer.Argument(metavar="SCRIPT", help="train or enjoy.")],
+    arguments: Annotated[
+        list[str] | None, typer.Argument(metavar="...", help="The script's own arguments.")
+    ] = None,
+) -> None:
+    """Run an rl_zoo3 script with our agents and batched envs."""
+    from drive_risk.experiments.zoo import launch
+
+    launch(script, arguments or [])

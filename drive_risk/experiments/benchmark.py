@@ -1,0 +1,195 @@
+"""Carry out a study's runs, on this machine or on a dask cluster, and write one report."""
+
+import json
+import logging
+import shlex
+import shutil
+from collections.abc import Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import loky
+from rich.console import Console
+from rich.progress import track
+
+from drive_risk.envs.scenario import Scenario
+from drive_risk.errors import InputError, import_extra
+from drive_risk.evaluation import Evaluation
+from drive_risk.evaluation.rollout import check_count
+from drive_risk.experiments import jobs, load, runs
+from drive_risk.experiments.assessing import Conditions, audit_steps, baselines_of
+from drive_risk.experiments.studies import Study, Trial, plan_trials, read_study
+from drive_risk.files import replacing
+
+STUDY_FILE = "study.json"
+MAX_WORKERS = 1_024
+CONNECT_TIMEOUT = 10  # s
+
+
+class Benchmark(NamedTuple):
+    """`skipped` counts the runs that were finished before, and `failures` says why each failed run did."""
+
+    folder: Path
+    results: list[Evaluation]
+    finished: int
+    skipped: int
+    failures: dict[Path, str]
+
+
+def benchmark(
+    path: Path,
+    out: Path | None = None,
+    *,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    device: str = "auto",
+    progress_bar: bool = False,
+) -> Benchmark:
+    """Make every run of the study that `out` lacks, `workers` at a time or on the cluster at `scheduler`."""
+    if workers is not None:
+        check_count("workers", workers, 1, MAX_WORKERS)
+        if scheduler is not None:
+            raise InputError("--workers is for this machine; a cluster has its own workers")
+    study, folder = read_study(path), out or Path("runs", runs.slug(path.stem))
+    if not (runs.is_free(folder) or (folder / STUDY_FILE).exists()):
+        raise InputError(f"{folder} exists and holds no study; choose another --out")
+    trials = plan_trials(study, path.parent)
+    for scenario, conditions in _scenarios(trials):
+        for name in study.baselines or ():
+            replace(conditions, episodes=1).evaluate(name, scenario, name)
+
+    with _executor(workers, scheduler) as executor, runs.writing(folder):
+        missing = [trial for trial in trials if not _is_finished(folder, trial)]
+        with replacing(folder / STUDY_FILE) as scratch:
+            scratch.write_text(json.dumps(study.model_dump(), indent=2, default=str), encoding="utf-8")
+        failures = _carry_out(executor, folder, missing, device, progress_bar)
+        finished = [trial for trial in trials if trial.folder not in failures]
+        command = shlex.join(["drive-risk", "benchmark", str(path)])
+        results = _report(folder, study, finished, failures, command, progress_bar) if finished else []
+    return Benchmark(folder, results, len(finished), len(trials) - len(missing), failures)
+
+
+@contextmanager
+def _executor(workers: int | None, scheduler: str | None) -> Iterator[Executor]:
+    if scheduler is None:
+        local = ThreadPoolExecutor(workers or loky.cpu_count())  # each thread waits for one run's process
+        try:
+            yield local
+        finally:
+            local.shutdown(wait=False, cancel_futures=True)
+            jobs.abandon()
+        return
+    distributed = import_extra("distributed", "cluster")
+    try:
+        client = distributed.Client(scheduler, timeout=CONNECT_TIMEOUT, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach a dask scheduler at {scheduler}: {error}") from error
+    with client:
+        yield client.get_executor(pure=False)
+
+
+def _is_finished(folder: Path, trial: Trial) -> bool:
+    """A run's folder appears whole or not at all."""
+    place = folder / trial.folder
+    if not place.exists():
+        return False
+    stored = runs.read_run(place)
+    for key in ("agent", "seed", "episodes", "recipe", "scenario"):
+        part = {"scenario": {"recipes", "description"}}
+        if stored.model_dump(exclude=part)[key] != trial.run.model_dump(exclude=part)[key]:
+            raise InputError(
+                f"{place} was made with another {key}; remove that folder, or choose another --out"
+            )
+    return True
+
+
+def _carry_out(
+    executor: Executor, folder: Path, trials: list[Trial], device: str, progress_bar: bool
+) -> dict[Path, str]:
+    pending = {
+        executor.submit(
+            jobs.carry_out, jobs.Job(run=t.run, tests=t.tests, device=device).model_dump_json()
+        ): t
+        for t in trials
+    }
+    failures = {}
+    console = Console(stderr=True)
+    for future in track(
+        as_completed(pending), "runs", len(pending), console=console, disable=not progress_bar
+    ):
+        trial = pending.pop(future)
+        if (error := future.exception()) is None:
+            _store(folder / trial.folder, future.result())
+        else:
+            failures[trial.folder] = " ".join(str(error).split()) or type(error).__name__
+        logging.getLogger("drive_risk").info(
+            f"{trial.folder} {'failed' if error else 'finished'}; {len(pending)} to go"
+        )
+    return dict(sorted(failures.items()))
+
+
+def _store(place: Path, files: dict[str, bytes]) -> None:
+    scratch = place.with_name(f".{place.name}")
+    shutil.rmtree(scratch, ignore_errors=True)
+    for name, content in files.items():
+        target = scratch.joinpath(*map(runs.slug, name.split("/")))  # a worker's names stay inside the folder
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_bytes(content)
+    scratch.rename(place)
+
+
+def _scenarios(trials: list[Trial]) -> list[tuple[Scenario, Conditions]]:
+    """Every scenario that the trials are evaluated on, once."""
+    found: dict[str, tuple[Scenario, Conditions]] = {}
+    for trial in trials:
+        found[trial.run.scenario.name] = (
+            trial.run.scenario,
+            Conditions(trial.run.episodes, backend=trial.run.backend),
+        )
+        for scenario in trial.tests:
+            found.setdefault(scenario.name, (scenario, Conditions(trial.run.episodes)))
+    return list(found.values())
+
+
+def _report(
+    folder: Path,
+    study: Study,
+    trials: list[Trial],
+    failures: dict[Path, str],
+    command: str,
+    progress_bar: bool,
+) -> list[Evaluation]:
+    # A mistake in the study file should not wait for torch and matplotlib.
+    from drive_risk.experiments import checkpoints
+    from drive_risk.report import write_report
+
+    results, policies, curves = [], {}, {}
+    for trial in trials:
+        place = folder / trial.folder
+        own = [Evaluation.load(place), *jobs.further_results(place, trial.run, trial.tests, None)]
+        results += [replace(result, name=trial.name) for result in own]
+        if trial.name not in policies:
+            policies[trial.name] = load(place)
+            last = checkpoints.latest(place, trial.run)
+            curves[trial.name] = last[1].history if last else []
+    for scenario, conditions in _scenarios(trials):
+        names = baselines_of(scenario) if study.baselines is None else study.baselines
+        results += [
+            replace(conditions, progress_bar=progress_bar).evaluate(name, scenario, name) for name in names
+        ]
+    failed = {"failed_runs": {str(place): cause for place, cause in failures.items()}} if failures else {}
+    write_report(
+        folder / runs.REPORT_FILE,
+        results,
+        policies=policies,
+        curves=curves,
+        settings=failed | study.model_dump(mode="json", exclude_none=True),
+        command=command,
+        title=study.title,
+        audit_steps=audit_steps(trials[0].run.episodes),
+        progress_bar=progress_bar,
+    )
+    return results

@@ -1,0 +1,128 @@
+"""Turn a run's recipe into an env, its wrappers and a new model."""
+
+import warnings
+from collections.abc import Iterator
+from copy import deepcopy
+from typing import Any
+
+import torch
+from gymnasium import spaces
+from pydantic import ValidationError
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.preprocessing import is_image_space
+from stable_baselines3.common.utils import LinearSchedule
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+
+from drive_risk.agents.encoders import VehicleEncoder
+from drive_risk.envs.scenario import Scenario
+from drive_risk.envs.vec_env import make_vec_env
+from drive_risk.errors import InputError
+from drive_risk.experiments.catalogue import agent_class
+from drive_risk.experiments.recipes import MAX_ENVS, Recipe, check_recipe
+from drive_risk.experiments.runs import Run
+from drive_risk.files import first_problem
+from drive_risk.sim.config import merge
+from drive_risk.wrappers.collision_budget import CollisionBudget
+from drive_risk.wrappers.driving_state import DrivingState
+from drive_risk.wrappers.static_cvar import StaticCVaR
+
+TRAINING_SEED = 10**9  # far above the seeds that choose checkpoints, which are above those that are reported
+SEEDS_PER_RUN = 10**6
+DEFAULT_GAMMA = 0.99  # of SB3's algorithms and ours
+STEPS_PER_PATIENCE = 100  # episodes last about ten steps, and the budget should settle in a tenth of a run
+LEAST_PATIENCE = 100  # episodes
+
+
+def build(run: Run, *, seed: int | None, device: str, backend: str, n_threads: int | None) -> BaseAlgorithm:
+    """An untrained model on its wrapped env. Whatever its constructor refuses is an `InputError`."""
+    recipe, algorithm = check_recipe(run.agent, run.recipe), agent_class(run.agent)
+    check_device(device)
+    if run.agent == "sentinel" and recipe.static_cvar is not None:  # it has the static objective built in
+        static = {"static_cvar": None, "objective": "static", "aleatory_risk": f"cvar:{recipe.static_cvar}"}
+        recipe = check_recipe(run.agent, run.recipe | static)
+    scenario = _training_scenario(run.scenario, recipe)
+    env: VecEnv = make_vec_env(scenario, recipe.n_envs, backend=backend, n_threads=n_threads)
+    try:
+        env = _wrapped(env, recipe)
+        with warnings.catch_warnings():
+            # SB3 compares the whole buffer with the free memory, though only the part in use takes any.
+            warnings.filterwarnings("ignore", "This system does not have apparently enough memory")
+            return algorithm(
+                _policy(env.observation_space), env, seed=seed, device=device, **_arguments(recipe)
+            )
+    except (AssertionError, MemoryError, RuntimeError, TypeError, ValueError) as error:
+        env.close()
+        if isinstance(error, InputError):
+            raise
+        cause = " ".join(str(error).split())
+        raise InputError(f"cannot build {run.agent} for {run.scenario.name}: {cause}") from error
+
+
+def first_env_seed(run: Run) -> int:
+    """Where the training envs' seeds start. Each run, and each resumption of it, has seeds of its own."""
+    return (
+        TRAINING_SEED + SEEDS_PER_RUN * run.seed + MAX_ENVS * len(run.resumed_at) % (SEEDS_PER_RUN - MAX_ENVS)
+    )
+
+
+def wrappers(model: BaseAlgorithm) -> Iterator[VecEnvWrapper]:
+    """The wrappers around a model's env, from the outermost in."""
+    env = model.get_env()
+    while isinstance(env, VecEnvWrapper):
+        yield env
+        env = env.venv
+
+
+def check_device(device: str) -> None:
+    """Refuse a device that torch cannot use; SB3 would fall back to the CPU in silence."""
+    try:
+        torch.zeros(1, device="cpu" if device == "auto" else device).item()
+    except (AssertionError, ImportError, RuntimeError) as error:
+        raise InputError(f"cannot use the device {device!r} here; try cpu or auto") from error
+
+
+def _training_scenario(scenario: Scenario, recipe: Recipe) -> Scenario:
+    if not recipe.reward:
+        return scenario
+    if scenario.stock:
+        raise InputError(f"{scenario.name} keeps highway-env's own reward, which a recipe cannot change")
+    try:
+        return Scenario.model_validate(merge(scenario.model_dump(), {"reward": recipe.reward}))
+    except ValidationError as error:
+        raise InputError(first_problem(error)) from error
+
+
+def _wrapped(env: VecEnv, recipe: Recipe) -> VecEnv:
+    if recipe.collision_budget is not None:
+        env = CollisionBudget(
+            env, recipe.collision_budget, max(LEAST_PATIENCE, recipe.steps // STEPS_PER_PATIENCE)
+        )
+    if recipe.driving_state:
+        env = DrivingState(env)
+    if recipe.static_cvar is not None:
+        if recipe.driving_state:
+            raise InputError(
+                "static_cvar adds a continuous threshold, which a table of driving states cannot hold"
+            )
+        env = StaticCVaR(env, recipe.static_cvar, recipe.arguments.get("gamma", DEFAULT_GAMMA))
+    return env
+
+
+def _policy(space: spaces.Space) -> str:
+    if isinstance(space, spaces.Dict):
+        return "MultiInputPolicy"
+    return "CnnPolicy" if is_image_space(space) else "MlpPolicy"
+
+
+def _arguments(recipe: Recipe) -> dict[str, Any]:
+    arguments = deepcopy(recipe.arguments)
+    if isinstance(arguments.get("learning_rate"), tuple):
+        start, end = arguments["learning_rate"]
+        arguments["learning_rate"] = LinearSchedule(start, end, 1.0)
+    if recipe.encoder is not None:
+        encoder = {
+            "features_extractor_class": VehicleEncoder,
+            "features_extractor_kwargs": recipe.encoder_kwargs,
+        }
+        arguments["policy_kwargs"] = arguments.get("policy_kwargs", {}) | encoder
+    return arguments

@@ -1,0 +1,123 @@
+"""Open an SB3 zip that `train` did not write. That unpickles, so callers ask the user first."""
+
+import logging
+import pickle
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from gymnasium.utils.env_checker import data_equivalence
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
+from stable_baselines3.common.save_util import load_from_zip_file
+from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize, VecTransposeImage
+
+from drive_risk.envs.scenario import Scenario
+from drive_risk.envs.vec_env import make_vec_env
+from drive_risk.errors import InputError
+from drive_risk.evaluation.rollout import check_count
+from drive_risk.experiments.building import check_device
+from drive_risk.experiments.catalogue import OWN_AGENTS, agent_class
+
+MAX_FRAMES = 256
+# Where SB3's examples and callbacks, SafetyEvalCallback and rl_zoo3 leave VecNormalize's statistics.
+STATISTICS = ("*vec*normalize*.pkl", "*/vecnormalize.pkl")
+
+
+def open_zip(
+    path: Path, scenario: Scenario, statistics: Path | None, frames: int | None, device: str
+) -> BaseAlgorithm:
+    """The model, with an env of `scenario` under the VecNormalize and VecFrameStack of its training."""
+    check_device(device)
+    if frames is not None:
+        check_count("--frame-stack", frames, 1, MAX_FRAMES)
+    try:
+        data = load_from_zip_file(path, device="cpu")[0] or {}
+        model = _algorithm(data).load(path, device=device)
+    except InputError:
+        raise
+    except Exception as error:  # unpickling runs other people's code, which can raise anything
+        cause = " ".join(str(error).split())[:200]
+        raise InputError(
+            f"{path} cannot be opened as an SB3 model: {type(error).__name__}: {cause}"
+        ) from error
+
+    raw = data.get("_last_original_obs")
+    if statistics is None and raw is not None and not data_equivalence(raw, data.get("_last_obs")):
+        statistics = _statistics_beside(path)
+    env = _wrapped(make_vec_env(scenario, n_threads=1), model, statistics, frames)
+    if env.observation_space.shape != model.observation_space.shape:
+        raise InputError(
+            f"{path} takes observations of shape {model.observation_space.shape}, but {scenario.name} gives "
+            f"{env.observation_space.shape}; check the scenario's observation, and --frame-stack"
+        )
+    model.env = env
+    return model
+
+
+def _algorithm(data: dict[str, Any]) -> Any:
+    """A zip names no algorithm. Of those with its policy, take the one whose attributes are nearest."""
+    policy = data["policy_class"]
+    libraries = {"stable_baselines3"} | {"sb3_contrib"} & {
+        base.__module__.split(".")[0] for base in policy.__mro__
+    }
+    known = [value for library in sorted(libraries) for value in vars(import_module(library)).values()]
+    known += [agent_class(name) for name in OWN_AGENTS]
+    fitting = [
+        found
+        for found in known
+        if isinstance(found, type)
+        and issubclass(found, BaseAlgorithm)
+        and issubclass(policy, tuple(found.policy_aliases.values()))
+    ]
+
+    def distance(algorithm: Any) -> int:
+        blank = algorithm(policy=policy, env=None, _init_setup_model=False)
+        return len((vars(blank).keys() - set(blank._excluded_save_params())) ^ data.keys())
+
+    if not fitting:
+        raise InputError(
+            f"no known algorithm has the policy {policy.__name__}; use drive_risk.evaluate in Python"
+        )
+    return min(fitting, key=distance)
+
+
+def _statistics_beside(path: Path) -> Path:
+    found = sorted(match for pattern in STATISTICS for match in path.parent.glob(pattern))
+    if len(found) != 1:
+        raise InputError(
+            f"{path} was trained under VecNormalize; name its statistics with --vec-normalize FILE"
+        )
+    logging.getLogger("drive_risk").warning("drive_risk: normalising %s with %s", path, found[0])
+    return found[0]
+
+
+def _wrapped(env: VecEnv, model: BaseAlgorithm, statistics: Path | None, frames: int | None) -> VecEnv:
+    """The shape of the statistics tells whether frames were stacked before normalising or after."""
+    normalizer = None if statistics is None else _read_statistics(statistics)
+    bare = env.observation_space.shape
+    stack = frames if model.observation_space.shape != bare else None
+    if stack and (normalizer is None or normalizer.observation_space.shape != bare):
+        env, stack = VecFrameStack(env, stack), None
+    if normalizer is not None:
+        if normalizer.observation_space.shape != env.observation_space.shape:
+            shapes = f"{normalizer.observation_space.shape}, not {env.observation_space.shape}"
+            raise InputError(f"{statistics} is for observations of shape {shapes}; check --frame-stack")
+        normalizer.set_venv(env)
+        env = normalizer
+    if stack:
+        env = VecFrameStack(env, stack)
+    space: Any = env.observation_space
+    return (
+        VecTransposeImage(env) if is_image_space(space) and not is_image_space_channels_first(space) else env
+    )
+
+
+def _read_statistics(path: Path) -> VecNormalize:
+    try:
+        normalizer = pickle.loads(path.read_bytes())
+    except Exception as error:  # as for the model
+        raise InputError(f"cannot read VecNormalize statistics from {path}: {error}") from error
+    if not isinstance(normalizer, VecNormalize):
+        raise InputError(f"{path} holds a {type(normalizer).__name__}, not VecNormalize statistics")
+    return normalizer

@@ -1,0 +1,97 @@
+"""One run of a study as a plain function, from text to files, so that any machine can carry it out.
+
+The run trains in a process of its own: a crash there harms nothing else, and its random streams are its own.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from drive_risk.envs.scenario import Scenario
+from drive_risk.errors import InputError
+from drive_risk.evaluation import Evaluation
+from drive_risk.evaluation.storage import METRICS_FILE
+from drive_risk.experiments import load
+from drive_risk.experiments.assessing import Conditions
+from drive_risk.experiments.runs import LOCK_FILE, Run, slug
+from drive_risk.experiments.training import complete
+
+JOB_FILE = "job.json"
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+_children: set[subprocess.Popen] = set()
+
+
+class Job(BaseModel):
+    run: Run
+    tests: list[Scenario]
+    device: str
+
+
+class RunFailed(Exception):
+    """The process of a run ended without its result. The message is its last line."""
+
+
+def carry_out(job: str) -> dict[str, bytes]:
+    """Train and evaluate the `Job` given as JSON, and return its run folder as {relative path: content}."""
+    with tempfile.TemporaryDirectory(prefix="drive-risk-") as scratch:
+        home = Path(scratch)
+        (home / JOB_FILE).write_text(job, encoding="utf-8")
+        with (home / "log").open("wb") as log:
+            command = [sys.executable, "-m", "drive_risk.experiments.jobs", scratch]
+            with subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=log, stderr=log, env=os.environ | ONE_THREAD
+            ) as child:
+                _children.add(child)
+                child.wait()
+                _children.discard(child)
+        if child.returncode < 0:
+            raise RunFailed(f"its process was ended by signal {-child.returncode}")
+        if child.returncode:
+            raise RunFailed((home / "log").read_text(errors="replace").strip().rpartition("\n")[2])
+        files = (path for path in (home / "run").rglob("*") if path.is_file() and path.name != LOCK_FILE)
+        return {path.relative_to(home / "run").as_posix(): path.read_bytes() for path in files}
+
+
+def abandon() -> None:
+    """End the runs that this process is waiting for."""
+    for child in list(_children):
+        child.kill()
+
+
+def further_results(folder: Path, run: Run, tests: list[Scenario], n_threads: int | None) -> list[Evaluation]:
+    """The run's evaluations on other scenarios: read from its subfolders, or made and kept there."""
+    results = []
+    for scenario in tests:
+        place = folder / f"on-{slug(scenario.name)}"
+        result = Evaluation.load(place) if (place / METRICS_FILE).exists() else None
+        if result is None or result.scenario != scenario:
+            result = Conditions(run.episodes, n_threads=n_threads).evaluate(load(folder), scenario, run.agent)
+            result.save(place)
+        results.append(result)
+    return results
+
+
+def _end_with_parent(home: Path) -> None:
+    os.read(sys.stdin.fileno(), 1)  # returns when the parent's end of the pipe closes
+    shutil.rmtree(home, ignore_errors=True)
+    os._exit(1)
+
+
+def _main(home: Path) -> None:
+    threading.Thread(target=_end_with_parent, args=(home,), daemon=True).start()
+    job = Job.model_validate_json((home / JOB_FILE).read_bytes())
+    try:
+        complete(home / "run", job.run, device=job.device, n_threads=1, report=False)
+        further_results(home / "run", job.run, job.tests, n_threads=1)
+    except InputError as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    _main(Path(sys.argv[1]))

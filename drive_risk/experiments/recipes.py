@@ -1,0 +1,181 @@
+"""A recipe: everything about how an agent is trained, as plain values."""
+
+import inspect
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+
+from drive_risk.envs.scenario import Scenario
+from drive_risk.errors import InputError, unknown_name
+from drive_risk.experiments.catalogue import AGENTS, agent_class
+from drive_risk.files import first_problem, read_toml
+from drive_risk.sim.config import merge
+
+RECIPES = ("quick", "full")
+FULL_FACTOR = 4  # times the steps of `quick`, where a scenario has no `full` recipe
+MAX_STEPS = 10**10
+MAX_ENVS = 4_096
+MAX_WIDTH = 4_096  # of a layer, and any other size inside a network's arguments
+MAX_LAYERS = 32
+# The least and the greatest value of arguments that SB3 itself does not check, or that size an array.
+LIMITS = {
+    "gamma": (0, 1),
+    "gae_lambda": (0, 1),
+    "tau": (0, 1),
+    "learning_rate": (0, 1),
+    "clip_range": (0, 10),
+    "ent_coef": (0, 100),
+    "max_grad_norm": (1e-9, 1e9),
+    "exploration_fraction": (1e-9, 1),
+    "exploration_initial_eps": (0, 1),
+    "exploration_final_eps": (0, 1),
+    "batch_size": (1, 2**17),
+    "buffer_size": (1, 10**8),
+    "learning_starts": (0, MAX_STEPS),
+    "n_steps": (1, 2**17),
+    "n_epochs": (1, 1_000),
+    "train_freq": (1, 2**17),
+    "gradient_steps": (-1, 10_000),
+    "target_update_interval": (1, MAX_STEPS),
+}
+_SET_BY_THE_RUN = {"self", "policy", "env", "seed", "device", "verbose", "_init_setup_model"}
+
+
+class Sizes(NamedTuple):
+    """The defaults that suit a backend's speed."""
+
+    steps: int
+    n_envs: int
+    episodes: int  # of a reported evaluation
+    eval_episodes: int  # the most that score a checkpoint
+    eval_freq: int  # the fewest steps between scored checkpoints
+
+
+SIZES = {
+    "compiled": Sizes(500_000, 32, 10_000, 2_000, 25_000),
+    "highway-env": Sizes(20_000, 8, 200, 50, 5_000),
+}
+
+
+class Recipe(BaseModel):
+    """The keys below, and beside them any argument of the agent's constructor."""
+
+    model_config = ConfigDict(extra="allow", frozen=True, allow_inf_nan=False)
+
+    steps: int = Field(ge=1, le=MAX_STEPS)
+    n_envs: int = Field(ge=1, le=MAX_ENVS)
+    eval_episodes: int | None = Field(None, ge=1, le=1_000_000)  # to score a checkpoint
+    eval_freq: int | None = Field(None, ge=1, le=MAX_STEPS)  # steps between checkpoints that are scored
+    encoder: Literal["vehicles"] | None = None
+    encoder_kwargs: dict[str, Any] = {}
+    static_cvar: Annotated[float, Field(gt=0, le=1)] | None = None
+    collision_budget: Annotated[float, Field(gt=0, lt=1)] | None = None
+    driving_state: bool = False
+    reward: dict[str, Any] = {}  # laid over the scenario's [reward], in training only
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The keys that go to the agent's constructor."""
+        return dict(self.model_extra or {})
+
+    def plain(self) -> dict[str, Any]:
+        """The keys in force, as values that TOML can hold."""
+        return _without_none(self.model_dump(mode="json", exclude_defaults=True))
+
+
+def resolve_recipe(
+    scenario: Scenario, agent: str, name: str, backend: str, overrides: Mapping[str, Any]
+) -> Recipe:
+    """Lay `overrides` over the scenario's recipe for `agent`, or over the default one. None removes a key."""
+    for key, tables in scenario.recipes.items():
+        if key not in AGENTS:
+            raise unknown_name(f"agent in the recipes of {scenario.name}:", key, AGENTS)
+        for table in set(tables) - set(RECIPES):
+            raise unknown_name(f"recipe in {scenario.name}:", table, RECIPES)
+    if name not in RECIPES:
+        raise unknown_name("recipe", name, RECIPES)
+    own = scenario.recipes.get(agent, {})
+    values = own["quick"] if "quick" in own else _default_recipe(scenario, agent, backend)
+    values = {"steps": SIZES[backend].steps, "n_envs": SIZES[backend].n_envs} | values
+    if name == "full":
+        values = merge(values, own.get("full", {"steps": FULL_FACTOR * values["steps"]}))
+    return check_recipe(agent, merge(values, overrides))
+
+
+def check_recipe(agent: str, values: Mapping[str, Any]) -> Recipe:
+    """Check every key's name, type and size, and turn 1e6 into an integer where one is needed."""
+    values = _without_none(values)
+    types = constructor_types(agent_class(agent))
+    for key, value in values.items():
+        if key not in Recipe.model_fields and key not in types:
+            raise unknown_name(f"{agent} setting", key, [*Recipe.model_fields, *types])
+        sized = key in ("policy_kwargs", "encoder_kwargs")
+        _check_size(key, value, LIMITS.get(key, (-MAX_WIDTH, MAX_WIDTH) if sized else None))
+        if key in types and not (key == "learning_rate" and isinstance(value, list)):
+            values[key] = _converted(key, value, types[key])
+    if isinstance(values.get("learning_rate"), list):
+        values["learning_rate"] = _converted("learning_rate", values["learning_rate"], tuple[float, float])
+    try:
+        return Recipe.model_validate(values)
+    except ValidationError as error:
+        raise InputError(first_problem(error)) from error
+
+
+def constructor_types(algorithm: type) -> dict[str, Any]:
+    """The annotation of each argument that a recipe may set, following `**kwargs` into the base classes."""
+    types: dict[str, Any] = {}
+    for base in algorithm.__mro__:
+        if "__init__" not in vars(base):
+            continue
+        parameters = inspect.signature(vars(base)["__init__"], eval_str=True).parameters.values()
+        types = {p.name: p.annotation for p in parameters if p.kind is not p.VAR_KEYWORD} | types
+        if all(p.kind is not p.VAR_KEYWORD for p in parameters):
+            break
+    return {name: kind for name, kind in types.items() if name not in _SET_BY_THE_RUN}
+
+
+def _default_recipe(scenario: Scenario, agent: str, backend: str) -> dict[str, Any]:
+    values = read_toml(Path(__file__).with_name("defaults.toml")).get(agent, {})
+    on_the_engine = values.pop("compiled", {})
+    if not _shows_vehicles(scenario):
+        values.pop("encoder", None)
+    return values | on_the_engine if backend == "compiled" else values
+
+
+def _shows_vehicles(scenario: Scenario) -> bool:
+    if scenario.stock or scenario.observation.kind == "stock":
+        seen = scenario.config["observation"]
+        return seen["type"] == "Kinematics" and seen.get("vehicles_count") != 1
+    return scenario.observation.cars > 0
+
+
+def _without_none(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {k: _without_none(v) if isinstance(v, dict) else v for k, v in values.items() if v is not None}
+
+
+def _converted(key: str, value: Any, kind: Any) -> Any:
+    adapter = TypeAdapter(kind, config=ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False))
+    try:
+        converted = adapter.validate_python(value)
+    except ValidationError as error:
+        raise InputError(f"{key}: {error.errors()[0]['msg']} (got {value!r})") from error
+    _check_size(key, converted, LIMITS.get(key))
+    return converted
+
+
+def _check_size(key: str, value: Any, limits: tuple[float, float] | None) -> None:
+    if isinstance(value, dict):
+        for name, part in value.items():
+            _check_size(f"{key}.{name}", part, limits)
+    elif isinstance(value, list):
+        if limits and len(value) > MAX_LAYERS:
+            raise InputError(f"{key} may have at most {MAX_LAYERS} entries, not {len(value):,}")
+        for part in value:
+            _check_size(key, part, limits)
+    elif isinstance(value, float) and not math.isfinite(value):
+        raise InputError(f"{key} must be a finite number, not {value}")
+    elif limits and isinstance(value, int | float) and not limits[0] <= value <= limits[1]:
+        raise InputError(f"{key} must be from {limits[0]:,} to {limits[1]:,}, not {value:,}")

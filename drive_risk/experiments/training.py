@@ -1,0 +1,130 @@
+"""The main job: train an agent, evaluate its best checkpoint beside the baselines, and write the report."""
+
+from contextlib import closing
+from itertools import takewhile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from drive_risk.evaluation import Evaluation
+from drive_risk.evaluation.storage import EPISODES_FILE, METRICS_FILE
+from drive_risk.experiments import runs
+from drive_risk.experiments.assessing import Conditions, audit_steps, baseline_results
+from drive_risk.experiments.planning import plan, replan
+from drive_risk.experiments.runs import Run
+
+RESULT_FILES = (runs.REPORT_FILE, "report.json", "report.csv", METRICS_FILE, EPISODES_FILE)
+
+
+class Trained(NamedTuple):
+    """A finished run. `results` holds the agent's evaluation, then the baselines'."""
+
+    folder: Path
+    run: Run
+    results: list[Evaluation]
+    notes: list[str]
+
+
+class Interrupted(KeyboardInterrupt):
+    """Training or its report was stopped. `folder` holds a model, and can be resumed."""
+
+    def __init__(self, folder: Path, run: Run) -> None:
+        super().__init__(folder, run)
+        self.folder, self.run = folder, run
+
+
+def train(
+    scenario: str,
+    out: str | Path | None = None,
+    *,
+    resume: bool = False,
+    device: str = "auto",
+    n_threads: int | None = None,
+    progress_bar: bool = False,
+    **request: Any,
+) -> Trained:
+    """Make a run in the folder `out`, by default a new one under `runs/`, or with `resume` continue one.
+
+    `request` holds the options of `planning.plan`. Nothing is written until the model has been built.
+    """
+    folder = None if out is None else Path(out).expanduser()
+    names = runs.default_folders(scenario, request.get("agent", "sentinel"), request.get("seed", 0))
+    if resume:
+        folder = runs.run_folder(folder or [next(names), *takewhile(Path.exists, names)][-1])
+        run = replan(runs.read_run(folder), scenario, **request)
+    else:
+        folder = folder or next(filter(runs.is_free, names))
+        runs.check_free(folder)
+        run = plan(scenario, **request)
+    if resume and run == runs.read_run(folder) and (folder / runs.REPORT_FILE).exists():
+        conditions = Conditions(
+            run.episodes, backend=run.backend, n_threads=n_threads, progress_bar=progress_bar
+        )
+        results = [Evaluation.load(folder), *baseline_results(run.scenario, conditions)]
+        return Trained(folder, run, results, ["The run was already finished; ask for more --steps to go on."])
+    return complete(folder, run, resume=resume, device=device, n_threads=n_threads, progress_bar=progress_bar)
+
+
+def complete(
+    folder: Path,
+    run: Run,
+    *,
+    resume: bool = False,
+    device: str = "auto",
+    n_threads: int | None = None,
+    progress_bar: bool = False,
+    report: bool = True,
+) -> Trained:
+    """Do whatever `run` still lacks in `folder`. Without `report`, the baselines are left out too."""
+    from drive_risk.experiments import checkpoints, learning  # a mistyped name should not wait for torch
+
+    found = checkpoints.latest(folder, run) if resume else None
+    if found and 0 < found[1].steps < run.recipe["steps"]:
+        run = run.model_copy(update={"resumed_at": [*run.resumed_at, found[1].steps]})
+    conditions = Conditions(run.episodes, backend=run.backend, n_threads=n_threads, progress_bar=progress_bar)
+    model = learning.new_model(run, device, n_threads)
+    assert model.env is not None
+    with closing(model.env), runs.writing(folder):
+        if found:
+            checkpoints.restore(found[0], model, found[1])
+        if not resume:
+            runs.check_free(folder)  # again, now that no other process can fill it
+        try:
+            for name in RESULT_FILES:  # they describe a model that may be about to change
+                (folder / name).unlink(missing_ok=True)
+            runs.write_run(folder, run)
+            history = learning.learn(
+                folder, run, model, found[1].history if found else [], n_threads, progress_bar
+            )
+            notes = learning.notes(model, history)
+            best = folder / runs.MODEL_FILE
+            checkpoints.restore(best, model, checkpoints.read(best, run))
+            results = [conditions.evaluate(model, run.scenario, run.agent)]
+            results[0].save(folder)
+            if report:
+                results += baseline_results(run.scenario, conditions)
+                _write_report(folder, run, model, results, history, progress_bar)
+        except KeyboardInterrupt:
+            raise Interrupted(folder, run) from None
+    return Trained(folder, run, results, notes)
+
+
+def _write_report(
+    folder: Path,
+    run: Run,
+    model: Any,
+    results: list[Evaluation],
+    history: list[dict[str, Any]],
+    progress_bar: bool,
+) -> None:
+    from drive_risk.report import write_report  # matplotlib is slow to import
+
+    write_report(
+        folder / runs.REPORT_FILE,
+        results,
+        policies={run.agent: model},
+        curves={run.agent: history},
+        settings=run.model_dump(mode="json", exclude={"scenario", "versions", "overrides"}),
+        command=run.command,
+        audit_steps=audit_steps(run.episodes),
+        progress_bar=progress_bar,
+    )
