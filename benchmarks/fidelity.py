@@ -106,7 +106,7 @@ def snapshot(env):
             | {"doomed": car.impact is not None, "push_x": push[0], "push_y": push[1]}
             | {"lane": lanes.index(car.lane_index), "target_lane": lanes.index(car.target_lane_index)}
             | {"target_speed": car.target_speed, "yielding": getattr(car, "is_yielding", False)}
-            | {"exponent": getattr(car, "DELTA", 4), "anchor": 1, "anchor_power": 1}
+            | {"exponent": getattr(car, "DELTA", 4), "anchor": 1, "anchor_power": 1, "asked_lane": -1}
             | {
                 "route": car.whole_route,
                 "route_leg": 3 - len(car.route),

@@ -160,9 +160,10 @@ class Batch:
         return infos
 
     def reset_infos(self, slots: ArrayLike | None = None) -> list[Info]:
-        """The `info` dicts of the latest reset. Their `action` is None, since none was taken."""
-        facts = self.facts(slots)
-        return self._task.infos(facts, [None] * len(facts))
+        """The `info` dicts of the latest reset. Where they name an action, it is the neutral one."""
+        facts, shape = self.facts(slots), self.action_space.shape
+        neutral = np.zeros(shape, np.float32) if shape else 1  # IDLE, in every set of meta-actions
+        return self._task.infos(facts, [neutral] * len(facts))
 
     def facts(self, slots: ArrayLike | None = None) -> np.ndarray:
         """The FACTS of the latest reset or step."""

@@ -72,9 +72,7 @@ class DrivingVectorEnv(VectorEnv):
         """Gymnasium's layout: an array per key, and under `_key` a mask of the slots that have it."""
         columns: dict[str, Any] = {}
         for key in dict.fromkeys([key for info in infos.values() for key in info]):
-            cells = {slot: value for slot, info in infos.items() if (value := info.get(key)) is not None}
-            if not cells:
-                continue
+            cells = {slot: info[key] for slot, info in infos.items() if key in info}
             slots, values = np.fromiter(cells, int), list(cells.values())
             if isinstance(values[0], dict):
                 columns[key] = self._columns(cells)

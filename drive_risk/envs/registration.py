@@ -4,7 +4,6 @@ from importlib.resources import files
 from pathlib import Path
 
 import gymnasium
-import highway_env  # noqa: F401  (registers the stock ids)
 
 # id -> (entry point under drive_risk.envs.toys, step limit)
 _TOYS = {

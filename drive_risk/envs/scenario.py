@@ -34,15 +34,12 @@ def load_scenario(scenario: ScenarioLike, config: Mapping[str, Any] | None = Non
     found = scenario if isinstance(scenario, Scenario) else _find(scenario)
     if found.base not in gymnasium.registry:
         raise unknown_name("highway-env id", found.base, _stock_ids())
-    changes = config or {}
-    if "observation" in changes and not found.stock and found.observation.kind == "view":
-        raise InputError(f"{found.name} does not use highway-env's observation; set [observation] in a file")
-    found = found.model_copy(update={"config": resolve_config(found.base, merge(found.config, changes))})
+    found = found.model_copy(update={"config": resolve_config(found.base, merge(found.config, config or {}))})
     _check_fit(found)
     return found
 
 
-def _register(env_class: type[gymnasium.Env]) -> str:
+def _register(env_class: Any) -> str:
     env_id = f"custom/{env_class.__name__}"
     gymnasium.registry.pop(env_id, None)
     gymnasium.register(env_id, env_class)
@@ -97,6 +94,7 @@ def _read(path: Path, descendants: list[Path]) -> dict[str, Any]:
 def _check_fit(scenario: Scenario) -> None:
     """Refuse tables that the base would ignore."""
     config, problem = scenario.config, None
+    viewed = scenario.observation.kind == "view"
     arrival_keys = {"spawn_probability", "vehicles_density", "oncoming_gap"}
     disturbed = {name for name, chance in scenario.disturbances if chance}
     if scenario.goal == "arrive" and not scenario.has_goal:
@@ -111,7 +109,9 @@ def _check_fit(scenario: Scenario) -> None:
         return
     elif step_limit(scenario.base, config) is None:
         problem = f"{scenario.base} has no time limit, which a scenario file needs"
-    elif scenario.observation.kind == "stock" and config["observation"]["type"] != "Kinematics":
+    elif viewed and config["observation"] != resolve_config(scenario.base, None)["observation"]:
+        problem = "highway-env's observation is not used here; set [observation] in a scenario file instead"
+    elif not viewed and config["observation"]["type"] != "Kinematics":
         problem = 'observation kind "stock" needs a Kinematics observation in [config]'
     if problem:
         raise InputError(f"{scenario.name}: {problem}")

@@ -79,8 +79,8 @@ class ObservationTable(Table):
     """The nearest cars in sight (`view`) or the base's Kinematics (`stock`), with the time left."""
 
     kind: Literal["view", "stock"] = "view"
-    cars: int = Field(8, ge=0, le=1_000)
-    sight: float = Field(100.0, gt=0)  # m
+    cars: int = Field(default=8, ge=0, le=1_000)
+    sight: float = Field(default=100.0, gt=0)  # m
 
 
 class RewardTable(Table):
@@ -121,7 +121,7 @@ class Scenario(Table):
 
     format: int = FORMAT
     name: str
-    version: int = Field(0, ge=0)
+    version: int = Field(default=0, ge=0)
     description: str = ""
     base: str
     stock: bool = False  # the base's own observation, reward and ending

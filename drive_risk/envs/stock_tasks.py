@@ -14,7 +14,7 @@ def stock_task(scenario: Scenario, traffic: Traffic) -> Task:
     """highway-env's own verdict where it runs, and otherwise the same computed from the facts."""
     if traffic.name == "highway-env":
         return RelayedTask(scenario, traffic)
-    tasks = {"highway": HighwayTask, "intersection": IntersectionTask, "two-way": TwoWayTask}
+    tasks: dict[str, Any] = {"highway": HighwayTask, "intersection": IntersectionTask, "two-way": TwoWayTask}
     return tasks[str(scenario.road)](scenario)
 
 

@@ -20,7 +20,7 @@ _SLOTS = 32
 
 @dataclass(frozen=True)
 class Agreement:
-    """How many of `episodes` had the same outcome and length, and how many every observation and reward too."""
+    """How many episodes had the same outcome and length, and how many every observation and reward too."""
 
     episodes: int
     same_ending: int

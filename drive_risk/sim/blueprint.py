@@ -1,7 +1,6 @@
 """Which traffic to run: a highway-env id with its complete configuration."""
 
 from collections.abc import Mapping
-from copy import deepcopy
 from functools import cached_property
 from typing import Any
 
@@ -45,7 +44,7 @@ class Blueprint:
 
     def make(self, render_mode: str | None = None, **overrides: Any) -> gymnasium.Env:
         """A new environment. Create and use it inside an `Isolation`."""
-        config = deepcopy(self.config) | overrides
+        config = _with_tuple_shapes(self.config) | overrides
         return gymnasium.make(self.spec, config=config, render_mode=render_mode, disable_env_checker=True)
 
     def make_sparse(self, render_mode: str | None = None) -> Any:
@@ -77,7 +76,7 @@ class Blueprint:
                 env = self.make_sparse()
             except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
                 raise InputError(
-                    f"highway-env cannot build {self.spec.id} with this config: {error}"
+                    f"highway-env cannot build {self.spec.id} with this config: {_gist(error)}"
                 ) from error
             model = self.driver_class if issubclass(self.driver_class, IDMVehicle) else IDMVehicle
             constants = {name: getattr(model, name) for name in dir(model) if name.isupper()}
@@ -97,3 +96,17 @@ class Blueprint:
             (np.array([lane.position(s, 0) for s in np.linspace(0, lane.length, 33)]), lane.width_at(0))
             for lane in self.sample.road.network.lanes_list()
         ]
+
+
+def _with_tuple_shapes(value: Any, key: str = "") -> Any:
+    """A deep copy. TOML and JSON have only lists, but highway-env needs an image's shape as a tuple."""
+    if isinstance(value, dict):
+        return {name: _with_tuple_shapes(item, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return (tuple if key == "observation_shape" else list)(map(_with_tuple_shapes, value))
+    return value
+
+
+def _gist(error: Exception) -> str:
+    """Without the whole config, which Gymnasium appends to some errors."""
+    return str(error).partition(" was raised from the environment creator")[0]

@@ -166,6 +166,8 @@ def _check_ranges(config: Mapping[str, Any]) -> None:
         raise InputError(f"target_speeds must be at least two numbers, first and last apart, not {speeds!r}")
     if seen.get("vehicles_count") == 0:
         raise InputError("the observation's vehicles_count includes the ego, so it must be at least 1")
+    if seen.get("order", "sorted") not in ("sorted", "shuffled"):
+        raise unknown_name("observation order", seen["order"], ("sorted", "shuffled"))
     lane = config.get("initial_lane_id")
     if lane is not None and not (isinstance(lane, int) and 0 <= lane < config.get("lanes_count", lane + 1)):
         raise InputError(f"initial_lane_id must be a lane number below lanes_count, not {lane!r}")

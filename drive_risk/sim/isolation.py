@@ -18,28 +18,30 @@ _Constants = dict[type, dict[str, Any]]
 class Isolation:
     """Inside `with`, the driver classes have this environment's constants; outside, the process's own.
 
-    They start as in a fresh process. SDL's `dummy` driver, under which highway-env draws nothing, is
-    exchanged for `offscreen` meanwhile.
+    They start as in a fresh process. Unless a window is wanted, SDL draws offscreen meanwhile: under its
+    `dummy` driver, highway-env's pictures would be black.
     """
 
-    def __init__(self, *driver_classes: type) -> None:
+    def __init__(self, *driver_classes: type, render_mode: str | None = None) -> None:
         fresh = _fresh_classes()
         classes = {ancestor for c in (behavior.IDMVehicle, *driver_classes) for ancestor in c.mro()[:-1]}
         self._other: _Constants = {
             c: _own_constants(fresh[c.__name__] if c.__module__ == behavior.__name__ else c) for c in classes
         }
-        self._blind = False
+        self._headless = render_mode != "human"
 
     def __enter__(self) -> None:
         _LOCK.acquire()
         self._swap()
-        self._blind = os.environ.get("SDL_VIDEODRIVER") == "dummy"
-        if self._blind:
+        self._video_driver = os.environ.get("SDL_VIDEODRIVER")
+        if self._headless:
             os.environ["SDL_VIDEODRIVER"] = "offscreen"
 
     def __exit__(self, *error: object) -> None:
-        if self._blind:
-            os.environ["SDL_VIDEODRIVER"] = "dummy"
+        if self._video_driver is not None:
+            os.environ["SDL_VIDEODRIVER"] = self._video_driver
+        elif self._headless:
+            del os.environ["SDL_VIDEODRIVER"]
         self._swap()
         _LOCK.release()
 

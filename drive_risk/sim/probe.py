@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from highway_env.envs.parking_env import ParkingEnv
 
 from drive_risk.sim.blueprint import has_goal
 from drive_risk.sim.kernels.safety import measure_frame, measure_start, measure_step
@@ -47,7 +48,9 @@ class Probe:
         facts = self._facts.copy()
         self._facts["braking"] = 0.0
         target = getattr(ego, "target_lane_index", ego.lane_index)
-        facts["on_road"] = ego.on_road
+        facts["on_road"] = ego.on_road or isinstance(
+            self.env, ParkingEnv
+        )  # a car park has no lanes between bays
         facts["lanes"], facts["target_lane"] = len(network.all_side_lanes(ego.lane_index)), target[2]
         facts["target_offset"] = -network.get_lane(target).local_coordinates(ego.position)[1]
         facts["target_speed"] = getattr(ego, "target_speed", ego.speed)

@@ -22,7 +22,7 @@ class Renderer:
 
     def draw(self, cars: np.ndarray) -> np.ndarray | None:
         """An RGB array `[height, width, 3]`, or None where the picture goes to a window."""
-        with Isolation(self._blueprint.driver_class):
+        with Isolation(self._blueprint.driver_class, render_mode=self._render_mode):
             stage = self._stage = self._stage or self._blueprint.make_sparse(self._render_mode)
             stage.road.vehicles = []
             for car in cars[cars["half_length"] > cars["half_width"]]:  # fixed objects are on the stage

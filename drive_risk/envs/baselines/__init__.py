@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 BASELINES = ("cautious", "reckless", "rule-based")
 
-_DRIVERS = {
+_DRIVERS: dict[str, tuple[Callable[..., np.ndarray], ...]] = {
     "intersection": (Cockpit.slowest, Cockpit.fastest, junction.accept_gaps),
     "two-way": (two_way.follow, two_way.pass_blindly, two_way.accept_gaps),
     "highway": (Cockpit.slowest, Cockpit.fastest, highway.accept_gaps),

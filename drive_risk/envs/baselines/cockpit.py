@@ -61,7 +61,7 @@ class Cockpit:
         return np.minimum(np.abs(offset), np.abs(offset + self.cars["vy"])) < 0.7 * LANE_WIDTH
 
     def following_speed(self, lane: np.ndarray | int, distance: float, reaction: float) -> np.ndarray:
-        """The highest speed from which braking after `reaction` seconds stays `distance` behind the next car."""
+        """The top speed from which braking after `reaction` seconds stays `distance` behind a leader."""
         leaders = self.on_lane(lane) & (self.cars["x"] > 0) & (self.cars["cos_h"] > 0)
         room, speed = self.nearest(leaders, self.cars["x"])
         lead = BRAKING * reaction

@@ -4,10 +4,11 @@ import numpy as np
 
 from drive_risk.envs.baselines.cockpit import Cockpit
 
-DISTANCE = 14.0  # m behind the next car
+DISTANCE = 10.0  # m behind the next car
 REACTION = 2.0  # s
-SIDE_ROOM = 7.0  # m ahead and behind, on a lane to change into
+SIDE_ROOM = 5.5  # m ahead and behind, on a lane to change into
 MIN_GAIN = 0.5  # m/s that a lane change must bring
+MAX_EXCESS = 3.0  # m/s above the following speed at which it brakes before it swerves, if it can
 
 
 def accept_gaps(cockpit: Cockpit) -> np.ndarray:
@@ -23,6 +24,6 @@ def accept_gaps(cockpit: Cockpit) -> np.ndarray:
         speed = cockpit.following_speed(side, DISTANCE * cockpit.gap, REACTION)
         free = ~(cockpit.present & cockpit.on_lane(side) & alongside).any(1)
         better = (side >= 0) & (side < cockpit.config["lanes_count"]) & settled & free & (speed > best)
-        better &= own > cockpit.speed - 6  # no time to swerve: brake first
+        better &= (own > cockpit.speed - MAX_EXCESS) | (cockpit.speed < cockpit.speeds[0] + 2)
         actions, best = np.where(better, cockpit.action[name], actions), np.where(better, speed, best)
     return actions

@@ -32,7 +32,7 @@ def pass_blindly(cockpit: Cockpit) -> np.ndarray:
 
 
 def accept_gaps(cockpit: Cockpit) -> np.ndarray:
-    """Pass one car at a time, while the pass would end before the next oncoming car arrives; else drop back."""
+    """Pass one car at a time, if the pass would end before an oncoming car arrives; else drop back."""
     cars, action = cockpit.cars, cockpit.action
     unpassed = cockpit.present & (cars["cos_h"] > 0) & (cars["x"] > -LEAD)
     distance, slow_speed = cockpit.nearest(unpassed, cars["x"])

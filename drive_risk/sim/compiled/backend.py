@@ -108,6 +108,9 @@ class CompiledTraffic(Traffic):
         shares = [slice(k * count // threads, (k + 1) * count // threads) for k in range(threads)]
         jobs = [self._pool.submit(run_share, share) for share in shares[1:]]
         run_share(shares[0])
-        for job in jobs:
-            job.result()
+        for job, share in zip(jobs, shares[1:], strict=True):
+            if job.cancel():  # its thread got no core, as happens beside torch's
+                run_share(share)
+            else:
+                job.result()
         return observations.reshape(count, *self._shape)

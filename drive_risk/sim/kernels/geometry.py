@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from drive_risk.sim.kernels.jit import inlined
 from drive_risk.sim.kernels.scene import LANE_OVERHANG
 from drive_risk.sim.records import Record
@@ -25,9 +27,7 @@ def away_from_zero(value: float) -> float:
 def wrap(angle: float) -> float:
     """The same direction, within [-pi, pi)."""
     shifted = angle + math.pi
-    if not 0 <= shifted < math.tau:
-        shifted -= math.tau * math.floor(shifted / math.tau)
-    return shifted - math.pi
+    return shifted - math.tau * np.floor(shifted * (1 / math.tau)) - math.pi
 
 
 @inlined
@@ -74,7 +74,11 @@ def s_on(lane: Record, x: float, y: float) -> float:
 @inlined
 def along(scene: Record, lane: int, car: Record) -> float:
     """How far along any lane the car is."""
-    return car.s if car.lane == lane else s_on(scene.lanes[lane], car.x, car.y)
+    if car.lane == lane:
+        return car.s
+    if car.asked_lane != lane:
+        car.asked_lane, car.asked_s = lane, s_on(scene.lanes[lane], car.x, car.y)
+    return car.asked_s
 
 
 @inlined

@@ -9,7 +9,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from drive_risk.sim.kernels.geometry import clip, distance_from, heading_at, lateral_on, overlaps, s_on, wrap
 from drive_risk.sim.kernels.jit import inlined, kernel
 from drive_risk.sim.kernels.scene import GRID_CELLS, LANE_MARGIN
-from drive_risk.sim.records import Record
+from drive_risk.sim.records import NOBODY, Record
 
 ROUNDING = 1e-9  # allowance that keeps a bound from ruling out a tie
 
@@ -26,12 +26,16 @@ def locate(scene: Record, car: Record) -> None:
     The closest lane has the least misfit, the sum of distance and heading error; the first wins a tie.
     """
     candidates = _lanes_near(scene.grid_x, car.x) & _lanes_near(scene.grid_y, car.y)
-    present = car.lane
+    present, car.asked_lane = car.lane, NOBODY
     lane = scene.lanes[present]
     car.s, car.lateral = s_on(lane, car.x, car.y), lateral_on(lane, car.x, car.y)
-    least = _misfit(lane, car, car.s, car.lateral)
     car.on_lanes = overlaps(lane, car.s, car.lateral, LANE_MARGIN) << present
     candidates &= ~(1 << present)
+    # Lanes that the car does not overlap misfit by over 3 m; its own here by under 1 + pi / 2.
+    facing = (lane.radius == 0) & (car.cos * lane.cos + car.sin * lane.sin > 0)
+    if (candidates == 0) & facing & (distance_from(lane, car.s, car.lateral) < 1):
+        return
+    least = _misfit(lane, car, car.s, car.lateral)
     while candidates:
         index = lowest_lane(candidates)
         candidates &= candidates - 1

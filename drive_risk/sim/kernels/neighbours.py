@@ -37,9 +37,15 @@ def rank_afresh(cars: Record) -> None:
 def find_leaders(scene: Record, slot: Record, cars: Record) -> None:
     """Give each car its `leader`. On parallel lanes, one sweep from the front does it."""
     if not scene.parallel:
+        occupied = shared = 0  # lanes with a car, and with several
         for index in range(len(cars)):
-            if not (cars[index].is_ego or cars[index].crashed):
-                cars[index].leader = _scan(scene, cars, index, cars[index].lane, AHEAD)
+            shared |= occupied & cars[index].on_lanes
+            occupied |= cars[index].on_lanes
+        for index in range(len(cars)):
+            car = cars[index]
+            company = (shared | occupied & ~car.on_lanes) & scene.lanes[car.lane].searched
+            driven = not (car.is_ego or car.crashed)
+            car.leader = _scan_ahead(scene, cars, index, car.lane) if company and driven else NOBODY
         return
     for lane in range(scene.lane_count):
         slot.lane_leaders[lane] = NOBODY
@@ -54,9 +60,9 @@ def find_leaders(scene: Record, slot: Record, cars: Record) -> None:
 
 @kernel
 def neighbour(scene: Record, cars: Record, index: int, lane: int, side: int) -> int:
-    """The next car on `lane`, AHEAD of or BEHIND car `index`; or NOBODY."""
+    """The next car on `lane` AHEAD of car `index` or, on parallel lanes only, BEHIND it; or NOBODY."""
     if not scene.parallel:
-        return _scan(scene, cars, index, lane, side)
+        return _scan_ahead(scene, cars, index, lane)
     rank = cars[index].rank + side
     while 0 <= rank < len(cars):
         other = cars[cars[rank].ranked]
@@ -69,15 +75,22 @@ def neighbour(scene: Record, cars: Record, index: int, lane: int, side: int) -> 
 
 
 @inlined
-def _scan(scene: Record, cars: Record, index: int, lane: int, side: int) -> int:
+def _scan_ahead(scene: Record, cars: Record, index: int, lane_index: int) -> int:
     """A car that is exactly level counts as ahead. Of several level ones, the last leads."""
-    own_s = along(scene, lane, cars[index])
-    searched = scene.lanes[lane].searched
-    found, found_s = NOBODY, side * math.inf
+    lane, own_s, bit = scene.lanes[lane_index], along(scene, lane_index, cars[index]), 1 << lane_index
+    found, found_s = NOBODY, math.inf
     for other in range(len(cars)):
-        if cars[other].on_lanes & searched and other != index:
-            s = _linked_s(scene, scene.lanes[lane], cars[other])
-            if (own_s <= s <= found_s) if side == AHEAD else (found_s < s < own_s):
+        if cars[other].on_lanes & bit and other != index:
+            s = along(scene, lane_index, cars[other])
+            if own_s <= s <= found_s:
+                found, found_s = other, s
+    linked = lane.searched & ~bit
+    if linked == 0 or (own_s >= LANE_OVERHANG and found_s < lane.length - LANE_OVERHANG):
+        return found  # no car on a linked lane can be in between
+    for other in range(len(cars)):
+        if cars[other].on_lanes & linked and not cars[other].on_lanes & bit and other != index:
+            s = _linked_s(scene, lane, cars[other])
+            if own_s <= s < found_s or (s == found_s and other > found):
                 found, found_s = other, s
     return found
 

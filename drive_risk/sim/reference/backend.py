@@ -65,5 +65,5 @@ class ReferenceTraffic(Traffic):
             [report.info for report in reports],
         )
         space = self.blueprint.sample.observation_space
-        empty = create_empty_array(space, len(reports))
+        empty: Any = create_empty_array(space, len(reports))
         return concatenate(space, [report.obs for report in reports], empty) if reports else empty

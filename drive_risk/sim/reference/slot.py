@@ -30,7 +30,7 @@ class Report(NamedTuple):
 class Slot:
     def __init__(self, blueprint: Blueprint, record: bool, render_mode: str | None) -> None:
         self._blueprint, self._record = blueprint, record
-        self._isolation = Isolation(blueprint.driver_class, TunedDriver)
+        self._isolation = Isolation(blueprint.driver_class, TunedDriver, render_mode=render_mode)
         with self._isolation:
             self.env = blueprint.make("rgb_array" if render_mode is None else render_mode)
 

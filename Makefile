@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test check
+
+# Train a risk-averse driver for the intersection and report its safety. Pass more options in ARGS.
+run: .venv/.run
+	$(BIN)/drive-risk train intersection $(ARGS)
+
+# The first line compiles the engine once, rather than once per test process.
+# The last repeats the engine's tests with every array index checked.
+test: .venv/.dev
+	$(BIN)/python -c "import drive_risk; drive_risk.make_env('intersection').reset()"
+	$(BIN)/pytest -q -n auto --dist worksteal
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q tests/sim/test_bounds.py tests/sim/test_safety.py tests/envs
+
+check: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.run: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install -c constraints.txt -e .
+	touch $@
+
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install -c constraints.txt -e ".[dev]"
+	touch $@ .venv/.run

@@ -1,0 +1,89 @@
+import logging
+import subprocess
+import sys
+from functools import partial
+
+import gymnasium
+import numpy as np
+import pytest
+from highway_env.vehicle.controller import ControlledVehicle
+from highway_env.vehicle.kinematics import Vehicle
+from stable_baselines3.common.vec_env import SubprocVecEnv
+
+from drive_risk import make_env, make_vec_env
+from drive_risk.errors import InputError
+from drive_risk.sim import backends
+from drive_risk.sim.isolation import Isolation
+
+FEW_CARS = {"vehicles_count": 3}
+IMAGE = {
+    "type": "GrayscaleObservation",
+    "observation_shape": (64, 48),
+    "stack_size": 2,
+    "weights": [0.3, 0.6, 0.1],
+}
+LACKING = [
+    ("merge-v1", {}, "the environment merge-v1"),
+    ("two-way-v0", {"observation": IMAGE}, "GrayscaleObservation observations"),
+    ("parking-v0", {}, "the environment parking-v0"),
+    ("highway-fast-v0", FEW_CARS | {"action": {"type": "ContinuousAction"}}, "ContinuousAction actions"),
+    ("highway-fast-v0", FEW_CARS | {"observation": {"type": "OccupancyGrid"}}, "OccupancyGrid observations"),
+    (
+        "two-way-v0",
+        {"other_vehicles_type": "highway_env.vehicle.behavior.AggressiveVehicle"},
+        "AggressiveVehicle",
+    ),
+]
+
+
+@pytest.mark.parametrize(("env_id", "config", "reason"), LACKING)
+def test_the_rest_runs_on_highway_env_and_says_why_once(env_id, config, reason, caplog):
+    backends._explain.cache_clear()
+    with pytest.raises(InputError, match=reason):
+        make_env(env_id, config=config, backend="compiled")
+    with caplog.at_level(logging.WARNING):
+        env, _ = make_env(env_id, config=config), make_env(env_id, config=config)
+    assert [reason in message for message in caplog.messages] == [True]
+    env.action_space.seed(0)
+    actions = [env.action_space.sample() for _ in range(2)]
+    with Isolation(env.batch.blueprint.driver_class):
+        plain = gymnasium.make(
+            env_id, config=dict(env.config) | {key: config[key] for key in config.keys() & {"observation"}}
+        )
+        expected = [plain.reset(seed=3)[0], *(plain.step(action)[:4] for action in actions)]
+    np.testing.assert_equal([env.reset(seed=3)[0], *(env.step(action)[:4] for action in actions)], expected)
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "value"),
+    [(ControlledVehicle, "KP_A", 2.0), (Vehicle, "clip_actions", lambda self: None)],
+)
+def test_changed_physics_turn_the_engine_off(monkeypatch, owner, name, value):
+    assert make_env("highway").batch.backend == "compiled"
+    monkeypatch.setattr(owner, name, value)
+    assert make_env("highway").batch.backend == "highway-env"
+    with pytest.raises(InputError, match=r"differs from release 1\.12\.2"):
+        make_env("highway", backend="compiled")
+
+
+def test_workers_run_a_subclass_from_a_script_without_a_main_guard(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        "from highway_env.envs import TwoWayEnv\n"
+        "from drive_risk.envs.batch import Batch\n"
+        "class Generous(TwoWayEnv):\n"
+        "    def _reward(self, action): return 42\n"
+        "batch = Batch(Generous, 3, n_threads=2)\n"
+        "batch.reset()\n"
+        "print(batch.step([1, 1, 1]).reward.tolist())\n"
+    )
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=300, check=True)
+    assert done.stdout.strip() == "[42.0, 42.0, 42.0]"
+
+
+def test_factories_survive_spawn():
+    factories = [partial(make_env, "overtaking"), partial(make_env, "overtaking", backend="highway-env")]
+    spawned = SubprocVecEnv(factories, start_method="spawn")
+    spawned.seed(4)
+    np.testing.assert_allclose(spawned.reset(), make_vec_env("overtaking", 2, seed=4).reset(), atol=1e-6)
+    spawned.close()
