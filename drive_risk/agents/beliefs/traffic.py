@@ -1,0 +1,156 @@
+"""The belief over what kind of traffic the ego is in. Its worlds are slots of the compiled engine."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from scipy.special import softmax
+
+from drive_risk.agents.beliefs.base import Belief, Transitions, check_finite
+from drive_risk.agents.beliefs.traffic_features import describe_steps
+from drive_risk.agents.beliefs.traffic_likelihood import (
+    FIRST_SEED,
+    Ranges,
+    SyntheticLikelihood,
+    parameter_values,
+    polynomial,
+    spread_parameters,
+)
+from drive_risk.envs.batch import Batch
+from drive_risk.envs.scenario import Scenario, ScenarioLike, load_scenario
+from drive_risk.envs.schema import TRAFFIC_LIMITS
+from drive_risk.envs.view import FEATURES
+from drive_risk.errors import InputError, unknown_name
+
+PRIOR_RANGES = {
+    "time_gap": (0.3, 2.5),
+    "acceleration": (2, 10),
+    "speed": (0.7, 1.5),
+    "arrival_rate": (0.5, 1.7),
+}
+N_CANDIDATES = 2**17
+SIMULATION_LIMITS = (256, 32_768)
+TRUSTED_EPISODES = 30  # the fitted likelihood's own error is like the sampling error of this many
+
+
+class TrafficBelief(Belief):
+    """A posterior over the parameters that all other drivers share, from the ego's own observations.
+
+    :param scenario: gives the road, the reward and any parameter without a range.
+    :param ranges: the bounds of a uniform prior, for each parameter to infer.
+    :param n_simulations: episodes from which the likelihood is learned, on first use. With fewer than
+        the default, the intervals are too narrow.
+    """
+
+    learned = ("evidence", "circumstances", "exposure", "n_episodes")
+
+    def __init__(
+        self,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+        scenario: ScenarioLike | dict[str, Any],
+        ranges: Ranges = PRIOR_RANGES,
+        n_simulations: int = 8192,
+        n_threads: int | None = None,
+    ) -> None:
+        self.scenario = load_scenario(
+            Scenario.model_validate(scenario) if isinstance(scenario, dict) else scenario
+        )
+        self.ranges, self.n_simulations, self.n_threads = dict(ranges), n_simulations, n_threads
+        self._check_settings()
+        self._batch = self._open(1)
+        if (observation_space, action_space) != (self._batch.observation_space, self._batch.action_space):
+            raise InputError(f"the traffic belief needs the unchanged spaces of {self.scenario.name}")
+        blank = np.zeros((1, 2, len(FEATURES) + 1))
+        self.evidence, self.circumstances, self.exposure = (
+            0.0 * total for total in self._totals(blank, blank)
+        )
+        self.n_episodes = np.zeros((), np.int64)
+
+    def _check_settings(self) -> None:
+        if self.scenario.stock or self.scenario.observation.kind != "view":
+            raise InputError(
+                f"the traffic belief needs the presets' observation, unlike {self.scenario.name}'s"
+            )
+        if not SIMULATION_LIMITS[0] <= self.n_simulations <= SIMULATION_LIMITS[1]:
+            raise InputError("n_simulations must be from {:,} to {:,}".format(*SIMULATION_LIMITS))
+        if not self.ranges:
+            raise InputError("ranges must name at least one traffic parameter")
+        for name, bounds in self.ranges.items():
+            if name not in TRAFFIC_LIMITS:
+                raise unknown_name("traffic parameter", name, TRAFFIC_LIMITS)
+            least, greatest = TRAFFIC_LIMITS[name]
+            if np.shape(bounds) != (2,) or not least <= bounds[0] < bounds[1] <= greatest:
+                raise InputError(f"the range of {name} must be [low, high] within {least} to {greatest}")
+
+    def _open(self, n_slots: int) -> Batch:
+        return Batch(self.scenario, n_slots, backend="compiled", n_threads=self.n_threads)
+
+    def _totals(self, obs: np.ndarray, next_obs: np.ndarray) -> list[np.ndarray]:
+        described = describe_steps(obs, next_obs, self.scenario.road, self._batch.dt)
+        return [part.sum(0, dtype=float) for part in described]
+
+    def update(self, transitions: Transitions) -> None:
+        check_finite("observations", transitions.next_obs)
+        evidence, circumstances, exposure = self._totals(transitions.obs, transitions.next_obs)
+        self.evidence += evidence
+        self.circumstances += circumstances
+        self.exposure += exposure
+        self.n_episodes += transitions.starts.sum()
+
+    @cached_property
+    def _likelihood(self) -> SyntheticLikelihood:
+        return SyntheticLikelihood(self._open(self.n_simulations), self.ranges)
+
+    @cached_property
+    def _candidates(self) -> tuple[np.ndarray, np.ndarray]:
+        scaled = spread_parameters(len(self.ranges), N_CANDIDATES)
+        return scaled, polynomial(scaled)
+
+    def sample_parameters(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        """Draws [count] from the posterior, by name."""
+        (scaled, terms), masses = self._candidates, None
+        if self.exposure > 0:
+            # The likelihood's own error is shared by all episodes, so no amount of data averages it away.
+            misfit = 1 + self.n_episodes / TRUSTED_EPISODES
+            exposure = float(self.exposure * misfit)
+            masses = softmax(self._likelihood.log_density(terms, self.evidence, self.circumstances, exposure))
+        return parameter_values(self.ranges, rng.choice(scaled, count, p=masses))
+
+    def intervals(self, level: float = 0.9) -> dict[str, tuple[float, float]]:
+        """Each parameter's central posterior interval."""
+        if not 0 < level < 1:
+            raise InputError(f"level must be between 0 and 1, not {level!r}")
+        draws = self.sample_parameters(4000, np.random.default_rng(0))
+        tails = [(1 - level) / 2, (1 + level) / 2]
+        return {name: tuple(np.quantile(values, tails).tolist()) for name, values in draws.items()}
+
+    def sample(self, n_models: int, rng: np.random.Generator) -> "TrafficModels":
+        return TrafficModels(self, self.sample_parameters(n_models, rng), rng)
+
+    def slots(self, count: int) -> Batch:
+        """The engine in which this belief's worlds are played, one `reset` at a time."""
+        if self._batch.n != count:
+            self._batch = self._open(count)
+        return self._batch
+
+
+class TrafficModels:
+    """Worlds that differ in `parameters`, an array [worlds] for each name."""
+
+    def __init__(
+        self, belief: TrafficBelief, parameters: dict[str, np.ndarray], rng: np.random.Generator
+    ) -> None:
+        self._belief, self.parameters, self._rng = belief, parameters, rng
+
+    def reset(self, models: np.ndarray) -> np.ndarray:
+        self._batch = self._belief.slots(len(models))
+        traffic = {name: values[models] for name, values in self.parameters.items()}
+        return self._batch.reset(
+            seeds=self._rng.integers(2 * FIRST_SEED, 2**62, len(models)), traffic=traffic
+        )
+
+    def step(self, episodes: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        step = self._batch.step(actions, episodes)
+        return step.obs, step.reward, step.terminated | step.truncated

@@ -1,0 +1,5 @@
+"""Epistemic Risk-Sensitive Policy Gradient."""
+
+from drive_risk.agents.erspg.erspg import ERSPG
+
+__all__ = ["ERSPG"]

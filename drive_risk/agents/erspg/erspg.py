@@ -1,0 +1,183 @@
+"""ERSPG: Algorithm 2 of Eriksson's thesis, Risk-Averse Decision-Making under Parametric Uncertainty."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy, MultiInputActorCriticPolicy
+from stable_baselines3.common.type_aliases import GymEnv, Schedule
+from stable_baselines3.common.utils import obs_as_tensor, update_learning_rate
+
+from drive_risk.agents.beliefs.agent import BayesianAgent, select
+from drive_risk.agents.beliefs.base import Observations
+from drive_risk.agents.beliefs.choice import choose_belief, make_belief
+from drive_risk.agents.erspg.imagination import Imagined, imagine
+from drive_risk.errors import InputError
+from drive_risk.risk import RiskSpec
+
+MAX_IMAGINED_STEPS = 10_000_000  # episodes x horizon in one round
+BASELINE_WEIGHT = 0.5
+MAX_GRADIENT_NORM = 0.5
+
+
+class ERSPG(BayesianAgent):
+    """Ascends a risk measure, over sampled worlds, of the policy's expected return in each.
+
+    The policy learns only from imagined episodes, whose steps `imagined_timesteps` counts; `num_timesteps`
+    counts the real ones, which feed the belief. The policy's critic is the baseline.
+
+    :param belief: "discrete", "gp" or "traffic". "auto" chooses from the env.
+    :param n_episodes: episodes in each of the two sets imagined in each world.
+    :param gradient_steps: rounds of drawing worlds, imagining and ascending, after each `n_steps` real steps.
+    :param batch_size: with None, a round is one step along the gradient estimate. With a number, it makes
+        `n_epochs` passes in minibatches, clipping the probability ratio to `clip_range` as PPO does.
+    :param gae_lambda: below 1, the critic also replaces later rewards, which trades variance for bias.
+    :param ent_coef: the weight of the entropy bonus, against advantages of unit scale.
+    :param loss_warmup: the share of a `learn` call over which imagined negative rewards grow to full size.
+        Where a beginner nearly always crashes, this lets it find the goal before it learns to stand still.
+
+    `BayesianAgent` describes the other arguments.
+    """
+
+    policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
+        "MlpPolicy": ActorCriticPolicy,
+        "MultiInputPolicy": MultiInputActorCriticPolicy,
+    }
+    policy: ActorCriticPolicy
+
+    def __init__(
+        self,
+        policy: str | type[BasePolicy],
+        env: GymEnv | str | None,
+        beta: float = 0.0,
+        epistemic_risk: RiskSpec | None = None,
+        belief: str = "auto",
+        belief_kwargs: dict[str, Any] | None = None,
+        n_models: int = 16,
+        n_episodes: int = 4,
+        gamma: float = 0.99,
+        horizon: int = 100,
+        n_steps: int | None = 128,
+        gradient_steps: int = 4,
+        learning_rate: float | Schedule = 3e-3,
+        batch_size: int | None = None,
+        n_epochs: int = 1,
+        clip_range: float = 0.2,
+        gae_lambda: float = 1.0,
+        ent_coef: float = 0.01,
+        loss_warmup: float = 0.0,
+        policy_kwargs: dict[str, Any] | None = None,
+        stats_window_size: int = 100,
+        tensorboard_log: str | None = None,
+        verbose: int = 0,
+        seed: int | None = None,
+        device: torch.device | str = "cpu",
+        _init_setup_model: bool = True,
+    ) -> None:
+        super().__init__(
+            *(policy, env, beta, epistemic_risk, n_models, gamma, horizon, n_steps, belief_kwargs),
+            policy_kwargs=policy_kwargs,
+            learning_rate=learning_rate,
+            stats_window_size=stats_window_size,
+            tensorboard_log=tensorboard_log,
+            verbose=verbose,
+            seed=seed,
+            device=device,
+        )
+        self.belief_name = belief
+        self.n_episodes = n_episodes
+        self.gradient_steps = gradient_steps
+        self.batch_size = batch_size
+        self.n_epochs = n_epochs
+        self.clip_range = clip_range
+        self.gae_lambda = gae_lambda
+        self.ent_coef = ent_coef
+        self.loss_warmup = loss_warmup
+        self.imagined_timesteps = 0
+        if _init_setup_model:
+            self._setup_model()
+
+    def _setup_model(self) -> None:
+        super()._setup_model()
+        batching = [] if self.batch_size is None else ["batch_size"]
+        self._check_counts("n_episodes", "gradient_steps", "n_epochs", *batching)
+        self._check_fractions("clip_range", "gae_lambda", "ent_coef", "loss_warmup")
+        if 2 * self.n_models * self.n_episodes * self.horizon > MAX_IMAGINED_STEPS:
+            raise InputError(f"2 x n_models x n_episodes x horizon may be at most {MAX_IMAGINED_STEPS:,}")
+        if self.env is not None:
+            self.belief_name, self.belief_kwargs = choose_belief(
+                self.belief_name, self.belief_kwargs, self.env
+            )
+        spaces = (self.observation_space, self.action_space)
+        self.belief = make_belief(self.belief_name, *spaces, self.belief_kwargs)
+        self.policy = self.policy_class(*spaces, self.lr_schedule, **self.policy_kwargs).to(self.device)  # type: ignore[assignment]
+
+    def train(self) -> None:
+        update_learning_rate(self.policy.optimizer, self.lr_schedule(self._current_progress_remaining))
+        done = 1 - self._current_progress_remaining
+        loss_scale = (done / self.loss_warmup) ** 3 if done < self.loss_warmup else 1.0
+        for _ in range(self.gradient_steps):
+            self.policy.set_training_mode(False)
+            models = self.belief.sample(self.n_models, self.rng)
+            settings = (self.n_models, self.n_episodes, self.risk, self.gamma, self.gae_lambda, self.horizon)
+            imagined = imagine(self.policy, models, *settings, loss_scale)
+            self.imagined_timesteps += len(imagined.actions)
+            self._world_values = imagined.world_values
+            self._ascend(imagined)
+
+    def _ascend(self, imagined: Imagined) -> None:
+        self.policy.set_training_mode(True)
+        sizes = np.abs(imagined.weights) / np.abs(imagined.weights).mean()
+        centred = imagined.advantages - np.average(imagined.advantages, weights=sizes)
+        spread = np.sqrt(np.average(centred**2, weights=sizes)) + 1e-8
+        advantages = np.sign(imagined.weights) * sizes * centred / spread
+        columns = np.stack([imagined.log_probs, advantages, imagined.targets, sizes])
+        n_batches = max(1, round(len(sizes) / (self.batch_size or len(sizes))))
+        for _ in range(self.n_epochs):
+            for rows in np.array_split(self.rng.permutation(len(sizes)), n_batches):
+                obs = obs_as_tensor(select(imagined.obs, rows), self.device)
+                actions = torch.as_tensor(imagined.actions[rows], device=self.device)
+                self._step(
+                    obs, actions, *torch.tensor(columns[:, rows], dtype=torch.float32, device=self.device)
+                )
+
+    def _step(
+        self,
+        obs: Observations,
+        actions: torch.Tensor,
+        old_log_probs: torch.Tensor,
+        advantages: torch.Tensor,
+        targets: torch.Tensor,
+        sizes: torch.Tensor,
+    ) -> None:
+        values, log_probs, entropy = self.policy.evaluate_actions(obs, actions)
+        assert entropy is not None
+        ratio = (log_probs - old_log_probs).exp()
+        clipped = ratio.clamp(1 - self.clip_range, 1 + self.clip_range)
+        gain = torch.minimum(ratio * advantages, clipped * advantages) + self.ent_coef * sizes * entropy
+        baseline_error = sizes * (values.flatten() - targets).square()
+        self.policy.optimizer.zero_grad()
+        (BASELINE_WEIGHT * baseline_error - gain).mean().backward()
+        torch.nn.utils.clip_grad_norm_(self.policy.parameters(), MAX_GRADIENT_NORM)
+        self.policy.optimizer.step()
+        self._n_updates += 1
+        self._losses = {"value_loss": baseline_error.mean().item(), "entropy_loss": -entropy.mean().item()}
+
+    @torch.no_grad()
+    def _explore(self, obs: Observations) -> np.ndarray:
+        self.policy.set_training_mode(False)
+        return self.policy._predict(obs_as_tensor(obs, self.device)).cpu().numpy()
+
+    def _diagnostics(self) -> dict[str, float]:
+        return {
+            "time/imagined_timesteps": self.imagined_timesteps,
+            "train/learning_rate": self.policy.optimizer.param_groups[0]["lr"],
+            **{f"train/{name}": loss for name, loss in self._losses.items()},
+            **self._value_diagnostics(self._world_values),
+        }
+
+    def _excluded_save_params(self) -> list[str]:
+        return [*super()._excluded_save_params(), "_world_values", "_losses"]
+
+    def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
+        return ["policy", "policy.optimizer", "belief"], []
