@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
+from torch.nn.functional import pad
 
 from drive_risk.errors import InputError
 
@@ -96,10 +97,11 @@ class Distortion(RiskMeasure):
 
     def of_unsorted(self, values: Tensor, probs: Tensor) -> Tensor:
         ascending, order = values.sort(dim=-1, stable=True)
-        probs, order = torch.broadcast_tensors(probs, order)
+        if probs.shape != order.shape:
+            probs, order = torch.broadcast_tensors(probs, order)
         cdf = probs.gather(-1, order).cumsum(-1)
         distorted = self.distort(cdf / cdf[..., -1:])
-        return (ascending * distorted.diff(prepend=torch.zeros_like(distorted[..., :1]))).sum(-1)
+        return torch.linalg.vecdot(ascending, distorted - pad(distorted, (1, -1)))
 
     def of_sorted(self, atoms: Tensor, probs: Tensor) -> Tensor:
         # Summed by parts, which takes fewer passes but rounds at the scale of the whole range of atoms.

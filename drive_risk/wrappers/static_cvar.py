@@ -77,6 +77,11 @@ class StaticCVaR(ShowThreshold):
         if unwrap_vec_normalize(venv) is not None:
             raise InputError("StaticCVaR needs the env's own rewards; put VecNormalize outside it")
 
+    def observer(self, n_slots: int) -> Observer:
+        if not (self.search.n_episodes or "_episodes" in vars(self)):
+            raise InputError("this StaticCVaR has learned no threshold; restore it with load_state_dict")
+        return super().observer(n_slots)
+
     def eval_env(self, venv: VecEnv) -> VecEnv:
         """`venv` as the trained policy must see it, for `EvalCallback` and `evaluate_policy`."""
         return ShowThreshold(venv, self.search)

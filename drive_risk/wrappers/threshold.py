@@ -76,7 +76,7 @@ def with_threshold(obs: Any, thresholds: np.ndarray, space: spaces.Space) -> Any
     if isinstance(space, spaces.Discrete):
         obs = obs.reshape(-1, 1) == space.start + np.arange(space.n)
     elif not _is_table(space):
-        obs = np.stack([spaces.flatten(space, row) for row in obs])
+        obs = np.array([spaces.flatten(space, row) for row in obs])
     wider = np.zeros((*obs.shape[:-1], obs.shape[-1] + 1), dtype=np.float32)
     wider[..., :-1] = obs
     wider.reshape(len(obs), -1)[:, obs.shape[-1]] = shown

@@ -15,7 +15,6 @@ from torch import Tensor, nn
 
 from drive_risk.agents.sentinel.rule import RiskRule
 from drive_risk.agents.sentinel.support import project
-from drive_risk.errors import InputError
 from drive_risk.wrappers.threshold import read_threshold
 
 # When the support grows, atoms outside the old one start this many nats below the average logit.
@@ -129,16 +128,11 @@ class EnsembleNetwork(BasePolicy):
         return self.branches(shared.expand(self.n_members, -1, -1))
 
     def _predict(self, observation: PyTorchObs, deterministic: bool = True) -> Tensor:
-        with torch.inference_mode():
-            best, actions = self(observation).max(dim=1)
-        if math.isnan(best.sum().item()):
-            raise InputError("Sentinel's action scores are NaN: an observation or a weight is not finite")
-        return actions
+        return self(observation).argmax(dim=1)
 
-    def set_training_mode(self, mode: bool) -> None:
-        # Walking the modules at every call would be a quarter of the time of one prediction.
-        if mode != self.training:
-            self.train(mode)
+    @property
+    def device(self) -> torch.device:
+        return self.atoms.device
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in signature(EnsembleNetwork).parameters}

@@ -1,7 +1,9 @@
 """Sentinel's policies: an online ensemble that acts, and a target ensemble that is bootstrapped from."""
 
+import math
 from typing import Any
 
+import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.torch_layers import (
@@ -64,13 +66,34 @@ class SentinelPolicy(DQNPolicy):
         arguments = self._update_features_extractor(self.net_args | {"observation_space": space}, extractor)
         return EnsembleNetwork(**arguments, **self.ensemble)
 
+    def predict(
+        self,
+        observation: Observation,
+        state: tuple[np.ndarray, ...] | None = None,
+        episode_start: np.ndarray | None = None,
+        deterministic: bool = False,
+    ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
+        """The best-scored action for one observation, or for each of a batch."""
+        if self.q_net.training:
+            self.set_training_mode(False)
+        obs, is_batch = self.obs_to_tensor(observation)
+        with torch.inference_mode():
+            scores = self.q_net.forward(obs).cpu().numpy()
+        if math.isnan(scores.sum()):
+            raise InputError("Sentinel's action scores are NaN: an observation or a weight is not finite")
+        actions = scores.argmax(1)
+        return (actions if is_batch else actions.squeeze(0)), state
+
     def obs_to_tensor(self, observation: Observation) -> tuple[Any, bool]:
-        if self.q_net.static and not has_threshold(observation, self.q_net.observation_space):
+        network = self.q_net
+        if isinstance(observation, tuple) and isinstance(observation[-1], dict):
+            raise InputError("got a pair (obs, info), as from mixing Gym API and VecEnv API; pass only obs")
+        if network.static and not has_threshold(observation, network.observation_space):
             raise InputError(
                 "a static Sentinel must see its threshold, which depends on the rewards so far: "
                 "use drive_risk.evaluate, or step model.eval_env(venv)"
             )
-        return self.q_net.obs_to_tensor(observation)
+        return network.obs_to_tensor(observation)
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         own = {"rule": self.q_net.rule, "normalize_images": self.normalize_images}

@@ -257,8 +257,8 @@ class Sentinel(DQN):
         self._cut_returns(actions != greedy)
         return actions, actions
 
-    def _store_transition(self, replay_buffer: Any, *transition: Any) -> None:  # type: ignore[override]
-        super()._store_transition(replay_buffer, *transition)
+    def _store_transition(self, replay_buffer: Any, *transition: Any, **named: Any) -> None:
+        super()._store_transition(replay_buffer, *transition, **named)
         if self.search is not None:
             row, before = replay_buffer.pos - 1, self._episodes.thresholds
             after = self._episodes.step(replay_buffer.rewards[row], replay_buffer.dones[row] > 0)

@@ -9,6 +9,8 @@ from torch import Tensor
 GROWTH_MARGIN = 0.25
 # Returns this share of the width beyond an end are rounding, not a tail.
 ROUNDING = 1e-5
+# The first range allows for at most this many steps.
+FIRST_HORIZON = 16
 # The width of a first range when all rewards so far are equal, relative to their size.
 NARROWEST = 1e-3
 
@@ -46,9 +48,10 @@ def project(values: Tensor, probs: Tensor, atoms: Tensor) -> Tensor:
     return projected
 
 
-def first_range(rewards: Tensor) -> tuple[float, float]:
-    """The range of a first batch of rewards, widened if they are all equal."""
-    low, high = rewards.min().item(), rewards.max().item()
+def first_range(rewards: Tensor, discounts: Tensor) -> tuple[float, float]:
+    """A range for a first batch: its rewards, once or repeated for a while unless the episode ended."""
+    repeated = rewards / (1 - discounts).clamp_(min=1 / FIRST_HORIZON)
+    low, high = (end.item() for end in torch.cat([rewards, repeated]).aminmax())
     return (low, high) if high - low > NARROWEST * abs(low) else (low, low + NARROWEST * (abs(low) or 1))
 
 

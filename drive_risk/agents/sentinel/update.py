@@ -52,12 +52,12 @@ class Learner:
         target, following = self.policy.q_net_target, samples.next_observations
         if not math.isfinite(samples.rewards.sum().item()):
             raise InputError("the env gave a reward that is not finite")
+        discounts = (gamma if samples.discounts is None else samples.discounts) * (1 - samples.dones)
         if target.support[1] == 0:
-            self._set_range(*first_range(samples.rewards))
+            self._set_range(*first_range(samples.rewards, discounts))
         probs = target.distributions(following)
         best = target.rule(target.atoms, probs, target.threshold(following)).argmax(1)
         chosen = probs.permute(2, 0, 1, 3)[:, torch.arange(len(best), device=best.device), best]
-        discounts = (gamma if samples.discounts is None else samples.discounts) * (1 - samples.dones)
         return Backup(samples.rewards, discounts, target.atoms, chosen)
 
     def _cover(self, backup: Backup, tail: float) -> None:

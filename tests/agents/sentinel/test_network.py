@@ -1,0 +1,102 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.envs import FakeImageEnv
+
+from drive_risk import Sentinel
+from drive_risk.errors import InputError
+from drive_risk.risk import MEASURES, composite_risk, ftrl_weights
+
+
+def cartpole(**settings):
+    return Sentinel(
+        "MlpPolicy", "CartPole-v1", **{"v_min": -5, "v_max": 5, "seed": 0, "device": "cpu"} | settings
+    )
+
+
+@pytest.mark.parametrize("shared_layers", [0, 1, 2])
+def test_the_chosen_actions_log_probabilities_match_the_full_pass(shared_layers):
+    network, obs = cartpole(policy_kwargs={"shared_layers": shared_layers}).q_net, torch.randn(9, 4)
+    for actions in (torch.randint(2, (9,)), torch.ones(9, dtype=torch.long)):
+        expected = network.distributions(obs)[torch.arange(9), actions].transpose(0, 1)
+        torch.testing.assert_close(network.log_probs(obs, actions).exp(), expected)
+
+
+@pytest.mark.parametrize("name", MEASURES)
+def test_scores_are_the_composite_risk_of_the_exposed_distributions(name):
+    spec = name if name == "mean" else f"{name}:0.3"
+    model = cartpole(aleatory_risk=spec, epistemic_risk=spec, ftrl_lambda=3)
+    obs = 10 * np.random.default_rng(0).normal(size=(20, 4))
+    atoms, probs = map(torch.tensor, model.return_distribution(obs))
+    expected = composite_risk(atoms, probs, spec, spec, ftrl_weights(probs, 3)).numpy()
+    assert probs.shape == (20, 2, 4, 51)
+    assert model.action_risks(obs).score == pytest.approx(expected, abs=1e-4)
+    assert model.predict(obs, deterministic=True)[0].tolist() == expected.argmax(1).tolist()
+
+
+def test_widening_the_range_keeps_a_distribution_in_place():
+    network, obs = cartpole().q_net, torch.randn(5, 4)
+    network.head.bias.data -= ((network.atoms - 2) ** 2).repeat(2) / 2
+    before = network.distributions(obs) @ network.atoms
+    network.set_range(-12, 6)
+    assert network.atoms[[0, -1]].tolist() == [-12, 6]
+    torch.testing.assert_close(network.distributions(obs) @ network.atoms, before, atol=0.05, rtol=0)
+
+
+def test_an_exported_policy_keeps_its_rule_and_atoms(tmp_path):
+    model, obs = cartpole(), torch.randn(5, 4)
+    model.set_risk("evar:0.1", "wang:2")
+    model.policy.save(tmp_path / "policy")
+    torch.testing.assert_close(
+        type(model.policy).load(tmp_path / "policy", "cpu").q_net(obs), model.q_net(obs)
+    )
+
+
+def test_each_env_explores_on_its_own_coin():
+    model = cartpole()
+    model.exploration_rate, obs = 0.5, np.zeros((4000, 4))
+    strays = model.predict(obs)[0] != model.predict(obs, deterministic=True)[0]
+    assert strays.mean() == pytest.approx(0.25, abs=0.03)
+
+
+def test_loading_with_other_envs_rescales_only_the_defaults(tmp_path):
+    cartpole(learning_starts=7).save(tmp_path / "model")
+    model = Sentinel.load(tmp_path / "model", make_vec_env("CartPole-v1", 32))
+    assert (model.learning_starts, model.train_freq.frequency, model.gradient_steps) == (7, 1, 4)
+
+
+def test_images_train_the_cnn():
+    model = Sentinel("CnnPolicy", FakeImageEnv(40, 40), buffer_size=50, learning_starts=8, batch_size=4)
+    first_layer = next(model.q_net.features_extractor.parameters())
+    before = first_layer.clone()
+    model.learn(16)
+    assert not torch.equal(first_layer, before)
+
+
+def test_nan_is_an_error_and_never_an_action():
+    with pytest.raises(InputError, match="NaN"):
+        cartpole().predict(np.full(4, np.nan), deterministic=True)
+    env = gym.wrappers.TransformReward(gym.make("CartPole-v1"), lambda reward: np.nan)
+    with pytest.raises(InputError, match="reward"):
+        Sentinel("MlpPolicy", env).learn(200)
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"n_members": 0}, "n_members"),
+        ({"n_atoms": 10**9}, "n_atoms"),
+        ({"mask_probability": 33}, "mask_probability"),
+        ({"ftrl_lambda": float("nan")}, "ftrl_lambda"),
+        ({"objective": "statc"}, "objective"),
+        ({"v_min": 9}, "below v_max"),
+        ({"v_max": None}, "both"),
+        ({"target_epistemic_risk": "cvar:25"}, "0.25"),
+    ],
+)
+def test_bad_settings_get_one_line(settings, cause):
+    with pytest.raises(InputError, match=cause) as error:
+        cartpole(**settings)
+    assert "\n" not in str(error.value)
