@@ -87,7 +87,7 @@ def calibrate(
     confidence: float = 0.95,
     **options: Any,
 ) -> Calibration:
-    """Choose among `candidates` on `episodes` seeds from `seed`, and certify on as many that follow.
+    """Choose among `candidates` on `episodes` seeds from `seed`, and certify on as many fresh ones.
 
     `candidates` maps names to policies, or is a model with `set_risk`, which is tried at each (aleatory,
     epistemic) pair in `settings` and left as it was. The chance of returning a choice whose true collision
@@ -112,7 +112,7 @@ def calibrate(
             pass  # a misspelt measure is refused before any episode is played
 
     def measure(name: str, fresh: bool) -> Evaluation:
-        start = seed + episodes * fresh
+        start = seed + MAX_EPISODES * fresh  # beyond any seed that chose a checkpoint or a candidate
         with _acting_on(candidates[name], risks.get(name)) as policy:
             result = evaluate(policy, scenario, episodes=episodes, seed=start, name=name, **options)
         return result.at(confidence)

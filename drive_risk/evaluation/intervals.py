@@ -135,7 +135,8 @@ def _best_threshold(
     for b in thresholds:
         shortfall = np.append(b - ordered[: np.searchsorted(ordered, b)], max(b - edge, 0.0))
         moments.append(_moments(shortfall, zeros=len(ordered) + 1 - len(shortfall)))
-    return float(np.max(thresholds - _pearson_quantile(np.transpose(moments), 1 - q) / alpha))
+    shortfalls = np.maximum(_pearson_quantile(np.transpose(moments), 1 - q), 0)
+    return float(np.max(thresholds - shortfalls / alpha))
 
 
 def _mean_quantile(values: np.ndarray, q: float) -> float:

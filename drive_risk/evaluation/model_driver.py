@@ -72,9 +72,10 @@ def _fitting_observers(model: Any, batch: Batch) -> list[Observer]:
 
     venv = model.get_env() if hasattr(model, "get_env") else None
     own = [model.observer(batch.n)] if hasattr(model, "observer") else []
+    observers: list[Observer] = []
     if venv is None:
         _check_not_normalised(model)
-        space, observers = getattr(model, "observation_space", batch.observation_space), []
+        space = getattr(model, "observation_space", batch.observation_space)
     else:
         space, observers = training_observers(venv, batch.n)
     if _shape(space) != _shape(batch.observation_space):

@@ -93,7 +93,8 @@ def _row_by_row(wrapper: gym.ObservationWrapper, inner: gym.Space) -> Observer:
 
     def observe(obs: Observation, rewards: np.ndarray, starts: np.ndarray, slots: np.ndarray) -> Observation:
         rows = [wrapper.observation(row) for row in iterate(batch_space(inner, 1), obs)]
-        return concatenate(space, rows, create_empty_array(space, len(slots)))
+        out: Any = create_empty_array(space, len(slots))
+        return concatenate(space, rows, out)
 
     return observe
 

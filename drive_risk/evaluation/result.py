@@ -18,6 +18,7 @@ from drive_risk.evaluation.estimate import Estimate
 from drive_risk.evaluation.intervals import Bounds
 from drive_risk.evaluation.metrics import METRICS, NEAR_MISS_TTC, TAIL_LEVELS
 from drive_risk.sim.records import COLLISION_KINDS
+from drive_risk.wrappers.episode_log import EPISODE
 
 TOP_SPEED = 40.0  # m/s, highway-env's limit for any vehicle
 ENOUGH_EPISODES = 5  # to judge an end of an unknown range of returns from
@@ -47,6 +48,9 @@ class Evaluation:
 
     def __post_init__(self) -> None:
         intervals.check_fraction("confidence", self.confidence)
+        missing = [name for name in EPISODE.names or () if name not in self.episodes]
+        if missing:
+            raise InputError(f"the table of episodes lacks the columns {', '.join(missing)}")
         if self.episodes.empty:
             raise InputError("an evaluation needs at least one finished episode")
         if not np.isfinite(self.returns).all():

@@ -15,9 +15,24 @@ from drive_risk.report.entries import Entry
 WIDTH = 420
 LEFT, RIGHT, TOP, BOTTOM = 46, 20, 14, 42  # margins around a plot, for its labels
 RETURN_BINS = 64
-STRIP_HEIGHT = 40
+STRIPS_HEIGHT = 190  # shared among the histograms, ...
+MIN_STRIP_HEIGHT = 36  # ... until they get this flat
 MARKED_TAIL = 0.05
-RATE_TICKS = (0.0, 0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 1.0)
+RATE_TICKS = (
+    0.0,
+    1.0,
+    0.01,
+    0.1,
+    0.5,
+    0.05,
+    0.25,
+    0.001,
+    0.02,
+    0.005,
+    0.0001,
+    0.0005,
+)  # in order of preference
+TICK_GAP = 0.115  # of an axis's length
 CURVES = ("collision_rate", "success_rate", "mean_return")
 
 
@@ -46,9 +61,12 @@ class Axis:
     @property
     def ticks(self) -> list[tuple[float, str]]:
         """Round values, as pixels and labels."""
-        values = MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]).tick_values(self.low, self.high)
-        if self.root and self.high >= 0.25:
-            values = RATE_TICKS
+        values = list(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]).tick_values(self.low, self.high))
+        if self.root:
+            values, gap = [], TICK_GAP * abs(self.end - self.start)
+            for rate in RATE_TICKS:
+                if rate <= self.high and all(abs(self(rate) - self(placed)) >= gap for placed in values):
+                    values.append(rate)
         return [
             (self(v), self._label(round(v, 10) + 0.0)) for v in values if self.low <= v <= self.high + 1e-12
         ]
@@ -89,14 +107,12 @@ def return_strips(entries: Sequence[Entry]) -> dict[str, Any]:
     low, high = _padded(min(t["return"].min() for t in tables), max(t["return"].max() for t in tables), 0.02)
     x = Axis(low, high, 10, WIDTH - 10)
     edges = np.linspace(low, high, RETURN_BINS + 1)
-    strips = []
+    height, strips = max(STRIPS_HEIGHT // len(entries) - 10, MIN_STRIP_HEIGHT), []
     for entry, table in zip(entries, tables, strict=True):
         counts = np.array([np.histogram(table["return"][table["outcome"] == o], edges)[0] for o in OUTCOMES])
         totals = counts.sum(axis=0)
-        heights = (
-            np.maximum(STRIP_HEIGHT * np.sqrt(totals / totals.max()), 2) * counts / np.maximum(totals, 1)
-        )
-        tops = STRIP_HEIGHT - heights.cumsum(axis=0)
+        heights = np.maximum(height * np.sqrt(totals / totals.max()), 2) * counts / np.maximum(totals, 1)
+        tops = height - heights.cumsum(axis=0)
         bars = [
             {
                 "outcome": OUTCOMES[o],
@@ -114,7 +130,7 @@ def return_strips(entries: Sequence[Entry]) -> dict[str, Any]:
     seen = sorted({bar["outcome"] for strip in strips for bar in strip["bars"]})
     return {
         "width": WIDTH,
-        "height": STRIP_HEIGHT,
+        "height": height,
         "x": x,
         "bar_width": bar_width,
         "strips": strips,

@@ -121,7 +121,6 @@ def _view(section: Section, drivers: Mapping[str, Policy]) -> dict[str, Any]:
     if section.scenario is not None:
         backend = section.entries[0].runs[0].backend
         with closing(Batch(section.scenario, 1, backend=backend, n_threads=1)) as batch:
-            batch.reset(seeds=[0])
             lanes = batch.lanes()
     for entry in section.entries:
         run = entry.runs[0]
@@ -132,14 +131,12 @@ def _view(section: Section, drivers: Mapping[str, Policy]) -> dict[str, Any]:
         "straight": scenes.is_straight(lanes),
         "lanes": [e.round(2).tolist() for e in scenes.outlines(lanes)],
     }
-    notes = [
-        estimate.note for entry in section.entries for estimate in entry.metrics.values() if estimate.note
-    ]
+    notes = [entry.metrics[key].note for key in (*COLUMNS, *METRICS) for entry in section.entries]
     offroad = any(entry.metrics["offroad_rate"].value for entry in section.entries)
     return {
         "section": section,
         "columns": [key for key in COLUMNS if offroad or key != "offroad_rate"],
-        "notes": list(dict.fromkeys(notes)),
+        "notes": list(dict.fromkeys(filter(None, notes))),
         "frontier": charts.frontier(section.entries),
         "returns": charts.return_strips(section.entries),
         "crashes": scenes.crash_maps(section.entries, lanes),

@@ -17,10 +17,13 @@ from drive_risk.wrappers.episode_log import episode_table
 Lanes = Sequence[tuple[np.ndarray, float]]
 
 MAP_WIDTH = 320
+SCALE_HEIGHT = 22  # pixels beneath a map, for its labels
+MAX_ZOOM = 6.0  # pixels per metre
 MAX_DOTS = 400
 STRAYS = 0.01  # the share of collisions that may lie beyond each side of a map
 STRAIGHT_WIDTH = 40.0  # m; a road network no wider than this is drawn as one long road
 SIGHT = 75.0  # m; the player shows no car further than this from the ego
+DRAWN = ("x", "y", "heading", "half_length", "half_width", "crashed")
 MAX_CLIP_SECONDS = 60  # of a longer episode the player shows the end
 
 
@@ -53,12 +56,13 @@ def crash_maps(entries: Sequence[Entry], lanes: Lanes) -> dict[str, Any] | None:
         height, sides = 130, np.concatenate([edge[..., 1].ravel() for edge in edges])
         margin = max(0.04 * (high[0] - low[0]), 15)
         x = Axis(low[0] - margin, high[0] + margin, 0, MAP_WIDTH)
-        y = Axis(sides.min() - 2, sides.max() + 2, 0, height - 22)
+        y = Axis(sides.min() - 2, sides.max() + 2, 0, height - SCALE_HEIGHT)
     else:
-        height, centre = 260, (low + high) / 2
-        scale = min(*(np.array([MAP_WIDTH, height - 22]) / (high - low + 24)), 6.0)  # pixels per metre
-        x = Axis(*(centre[0] + np.array([-1, 1]) * MAP_WIDTH / scale / 2), 0, MAP_WIDTH)
-        y = Axis(*(centre[1] + np.array([-1, 1]) * (height - 22) / scale / 2), 0, height - 22)
+        height = 260
+        pixels = np.array([MAP_WIDTH, height - SCALE_HEIGHT])
+        reach = pixels / min(*(pixels / (high - low + 24)), MAX_ZOOM) / 2
+        low, high = (low + high) / 2 - reach, (low + high) / 2 + reach
+        x, y = Axis(low[0], high[0], 0, pixels[0]), Axis(low[1], high[1], 0, pixels[1])
     surfaces = [np.concatenate([left, right[::-1]]) for left, right in edges]
     return {
         "width": MAP_WIDTH,
@@ -87,7 +91,7 @@ def _crash_map(entry: Entry, rows: pd.DataFrame, x: Axis, y: Axis) -> dict[str, 
 def clips(policy: Policy, result: Evaluation, batch: Batch, count: int) -> list[dict[str, Any]]:
     """Play the worst episodes of `result` again on a recording batch, for the player.
 
-    A frame lists its cars, the ego first, as x and y in cm, heading in 1/100 rad, and whether it has crashed.
+    A frame lists its cars, the ego first, as `DRAWN` in hundredths of a metre or radian; `crashed` is 0 or 1.
     `differs` marks a replay that did not end as the evaluated episode did.
     """
     found = []
@@ -108,9 +112,9 @@ def clips(policy: Policy, result: Evaluation, batch: Batch, count: int) -> list[
     return found
 
 
-def _cars(cars: np.ndarray) -> list[int]:
+def _cars(cars: np.ndarray) -> list[list[int]]:
     ego = cars[cars["is_ego"]][0]
     near = cars[np.hypot(cars["x"] - ego["x"], cars["y"] - ego["y"]) <= SIGHT]
     near = near[np.argsort(~near["is_ego"], kind="stable")]
-    table = np.column_stack([100 * near["x"], 100 * near["y"], 100 * near["heading"], near["crashed"]])
-    return np.rint(table).astype(int).ravel().tolist()
+    table = np.column_stack([*(100 * near[name] for name in DRAWN[:-1]), near["crashed"]])
+    return np.rint(table).astype(int).tolist()

@@ -151,9 +151,12 @@ def test_an_unknown_change_of_observations_is_refused():
 
 
 def test_wrappers_out_of_reach_in_other_processes_are_refused():
-    with closing(
-        SubprocVecEnv([lambda: wrappers.NormalizeObservation(gym.make("CartPole-v1"))], "fork")
-    ) as venv, pytest.raises(InputError, match="DummyVecEnv"):
+    with (
+        closing(
+            SubprocVecEnv([lambda: wrappers.NormalizeObservation(gym.make("CartPole-v1"))], "fork")
+        ) as venv,
+        pytest.raises(InputError, match="DummyVecEnv"),
+    ):
         training_observers(venv, 1)
 
 

@@ -56,12 +56,14 @@ def test_an_unknown_range_is_judged_only_from_enough_crashes(made_up):
     assert made_up("c" * 5 + "s" * 200, return_range=None).mean_return.low > 0.7
 
 
-def test_another_confidence_and_bad_levels(made_up):
+def test_another_confidence_and_bad_input(made_up):
     result = made_up("s" * 100)
     assert result.at(0.9).collision_rate.high == pytest.approx(1 - 0.05 ** (1 / 100))
     for bad in (lambda: result.at(95), lambda: result.cvar(0), lambda: result.var(math.nan)):
         with pytest.raises(InputError, match="above 0"):
             bad()
+    with pytest.raises(InputError, match="lacks the columns min_ttc"):
+        Evaluation(result.episodes.drop(columns="min_ttc"))
     with pytest.raises(InputError, match="seed 1 is not a finite"):
         made_up("ss", return_=[1, np.nan])
 

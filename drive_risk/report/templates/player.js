@@ -1,8 +1,6 @@
 "use strict";
 // Plays each clip from scenes.py on its canvas, in real time, while it is on screen.
 
-const CAR_LENGTH = 5; // m
-const CAR_WIDTH = 2;
 const HOLD = 1.5; // s on the last frame, before the clip starts again
 const POST_SPACING = 10; // m between the roadside marks that show motion on a straight road
 
@@ -25,13 +23,13 @@ function drawRoad(pen, road, colour, ego, span) {
 }
 
 function drawCars(pen, cars, colour) {
-  for (let i = cars.length - 4; i >= 0; i -= 4) {
-    const [x, y, heading, crashed] = cars.slice(i, i + 4);
+  for (let i = cars.length - 1; i >= 0; i -= 1) {
+    const [x, y, heading, halfLength, halfWidth, crashed] = cars[i].map((value) => value / 100);
     pen.save();
-    pen.translate(x / 100, y / 100);
-    pen.rotate(heading / 100);
+    pen.translate(x, y);
+    pen.rotate(heading);
     pen.beginPath();
-    pen.roundRect(-CAR_LENGTH / 2, -CAR_WIDTH / 2, CAR_LENGTH, CAR_WIDTH, 0.5);
+    pen.roundRect(-halfLength, -halfWidth, 2 * halfLength, 2 * halfWidth, 0.5);
     pen.fillStyle = colour(i === 0 ? "ego" : crashed ? "wreck" : "car");
     pen.fill();
     if (i === 0 && crashed) {
@@ -55,7 +53,7 @@ function drawFrame(canvas, road, cars) {
   const pen = canvas.getContext("2d");
   pen.fillStyle = colour("verge");
   pen.fillRect(0, 0, canvas.width, canvas.height);
-  const ego = { x: cars[0] / 100, y: cars[1] / 100 };
+  const ego = { x: cars[0][0] / 100, y: cars[0][1] / 100 };
   const [x, y] = road.straight ? [ego.x + span / 5, (road.top + road.bottom) / 2] : [ego.x, ego.y];
   pen.scale(canvas.width / span, canvas.width / span);
   pen.translate(span / 2 - x, depth / 2 - y);
@@ -69,7 +67,7 @@ function setUpClip(clip, road) {
   const last = frames.length - 1;
   let timer = null;
   let wanted = !matchMedia("(prefers-reduced-motion: reduce)").matches;
-  const impact = frames.findIndex((frame) => frame.cars[3]);
+  const impact = frames.findIndex((frame) => frame.cars[0].at(-1));
   let position = impact < 0 ? last : impact;
 
   function show() {
