@@ -1,0 +1,145 @@
+"""Train toward a stated collision rate, by adapting a Lagrange multiplier."""
+
+import math
+import warnings
+from collections import deque
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy.stats import binom
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
+
+from drive_risk.errors import InputError
+
+FORMAT_VERSION = 1
+MIN_RATE = 1e-4
+EXPECTED_COLLISIONS = 10  # the controller's window holds this many when the rate is met
+MAX_PENALTY = 50.0  # in typical returns
+_MAX_LEVEL = math.log1p(MAX_PENALTY)
+_SIGNIFICANCE = 0.01
+
+
+class RateOutOfReach(UserWarning):
+    """The penalty is at its limit and the learner still collides more often than asked."""
+
+
+class CollisionBudget(VecEnvWrapper):
+    """Subtract a penalty from the last reward of each episode that crashed, and adapt it to meet `rate`.
+
+    The penalty is s·(exp(u) − 1), where s is the mean absolute return so far, so that rewards may have any
+    scale. Each finished episode adds clip(recent rate / `rate` − 1, −1, 1) / `patience` to u, which stays
+    between no penalty and 50 s. The clip keeps an untrained policy's crashes from winding the penalty up.
+
+    Each episode's last `info` must hold `crashed`, and gains `collision_penalty`. Monitors inside this
+    wrapper go on logging the env's own returns.
+
+    :param rate: collisions per episode, from 0.0001 to below 1.
+    :param patience: the fewest episodes in which u can change by 1; about a tenth of a run suits it.
+    """
+
+    def __init__(self, venv: VecEnv, rate: float = 0.01, patience: int = 10_000) -> None:
+        if not isinstance(venv, VecEnv):
+            raise InputError(f"CollisionBudget wraps a VecEnv, not a {type(venv).__name__}; see make_vec_env")
+        if not (isinstance(rate, Real) and MIN_RATE <= rate < 1):
+            raise InputError(f"rate is collisions per episode, from {MIN_RATE} to below 1, not {rate!r}")
+        if not (isinstance(patience, Real) and 1 <= patience < math.inf):
+            raise InputError(f"patience is a number of episodes, at least 1, not {patience!r}")
+        super().__init__(venv)
+        self.rate = float(rate)
+        self.patience = patience
+        self._level = 0.0
+        self._episodes = 0
+        self._typical_return = 0.0
+        self._strained = 0  # episodes since the penalty was last clearly below its limit
+        self._warned = False
+        self._window: deque[bool] = deque(maxlen=math.ceil(EXPECTED_COLLISIONS / rate))
+        self._collisions = 0  # in the window
+        self._returns = np.zeros(self.num_envs)
+
+    @property
+    def penalty(self) -> float:
+        """The multiplier: what a collision costs now, on top of the env's own reward."""
+        return (self._typical_return or 1.0) * math.expm1(self._level)
+
+    @property
+    def recent_rate(self) -> float:
+        """The collision rate of the last 10 / `rate` training episodes, exploration included."""
+        return self._collisions / max(len(self._window), 1)
+
+    @property
+    def out_of_reach(self) -> bool:
+        """Whether `patience` episodes at the largest penalty have left the rate significantly too high."""
+        return self._strained >= self.patience and self._exceeded()
+
+    def summary(self) -> str:
+        """Say in one line where training stands against the rate."""
+        if self.out_of_reach:
+            verdict = "is out of reach: train longer, explore less or ask for a higher rate"
+        elif self._exceeded():
+            verdict = "is not met yet: train longer or lower `patience`"
+        elif len(self._window) < (self._window.maxlen or 0):
+            verdict = "cannot be judged from so few episodes"
+        else:
+            verdict = "is met, within chance"
+        return (
+            f"{self.recent_rate:.2%} of the last {len(self._window):,} training episodes collided, at a "
+            f"penalty of {self.penalty:.3g}; the budget of {self.rate:.2%} {verdict}"
+        )
+
+    def reset(self) -> VecEnvObs:
+        self._returns[:] = 0
+        return self.venv.reset()
+
+    def step_wait(self) -> VecEnvStepReturn:
+        observations, rewards, dones, infos = self.venv.step_wait()
+        self._returns += rewards
+        rewards, penalty = rewards.copy(), self.penalty
+        for slot in np.flatnonzero(dones):
+            info = infos[slot]
+            if "crashed" not in info:
+                raise InputError("CollisionBudget needs info['crashed'] on the last step of every episode")
+            crashed = bool(info["crashed"])
+            rewards[slot] -= penalty * crashed
+            info["collision_penalty"] = penalty
+            self._record(crashed, float(self._returns[slot]))
+        self._returns[dones] = 0
+        if not self._warned and self.out_of_reach:
+            self._warned = True
+            warnings.warn(self.summary(), RateOutOfReach, stacklevel=2)
+        return observations, rewards, dones, infos
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return what has been learned, as plain values."""
+        return {
+            "version": FORMAT_VERSION,
+            "level": self._level,
+            "episodes": self._episodes,
+            "typical_return": self._typical_return,
+            "strained": self._strained,
+            "window": "".join("01"[crashed] for crashed in self._window),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Go on from a `state_dict`."""
+        if state["version"] > FORMAT_VERSION:
+            raise InputError(f"this CollisionBudget state has format {state['version']}; upgrade drive_risk")
+        self._level, self._typical_return = float(state["level"]), float(state["typical_return"])
+        self._episodes, self._strained = int(state["episodes"]), int(state["strained"])
+        self._window = deque((mark == "1" for mark in state["window"]), self._window.maxlen)
+        self._collisions = sum(self._window)
+
+    def _record(self, crashed: bool, episode_return: float) -> None:
+        self._episodes += 1
+        self._typical_return += (abs(episode_return) - self._typical_return) / self._episodes
+        if len(self._window) == self._window.maxlen:
+            self._collisions -= self._window[0]
+        self._window.append(crashed)
+        self._collisions += crashed
+        excess = min(self.recent_rate / self.rate - 1, 1.0)
+        self._level = min(max(self._level + excess / self.patience, 0.0), _MAX_LEVEL)
+        self._strained = self._strained + 1 if self._level > 0.95 * _MAX_LEVEL else 0
+
+    def _exceeded(self) -> bool:
+        return bool(binom.sf(self._collisions - 1, len(self._window), self.rate) < _SIGNIFICANCE)
