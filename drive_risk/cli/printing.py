@@ -6,7 +6,7 @@ from statistics import median
 from typing import TYPE_CHECKING
 
 from rich import box
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 from rich.table import Column, Table
 
 if TYPE_CHECKING:
@@ -20,14 +20,14 @@ MAX_LISTED = 10
 UNLIMITED_WIDTH = 1_000
 
 
-def table(head: Sequence[str], rows: Iterable[Sequence[str]], justify: str = "right") -> None:
+def table(head: Sequence[str], rows: Iterable[Sequence[str]], justify: JustifyMethod = "right") -> None:
     """Print a table whose first column holds names. In a pipe or a file, no line is wrapped."""
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = UNLIMITED_WIDTH
     columns = [
         Column(title, justify=justify if i else "left", overflow="fold") for i, title in enumerate(head)
-    ]  # type: ignore[arg-type]
+    ]
     grid = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for row in rows:
         grid.add_row(*row)
@@ -46,7 +46,7 @@ def results(evaluations: Sequence["Evaluation"]) -> None:
         first = next(iter(groups.values()))[0]
         episodes = f"{len(first.episodes):,} episodes from seed {first.episodes['seed'].iloc[0]}"
         print(f"\n{scenario}: {episodes} on {first.backend}, with {first.confidence:.0%} intervals")
-        rows, notes = [], {}
+        rows, notes = [], []
         for name, runs in groups.items():
             cells = [name if len(runs) == 1 else f"{name}\nmedian and range of {len(runs)} runs"]
             for key in SHOWN:
@@ -55,7 +55,7 @@ def results(evaluations: Sequence["Evaluation"]) -> None:
                 spread = f"{median(values):{spec}}", f"{min(values):{spec}} to {max(values):{spec}}"
                 cells.append("\n".join(found[0].parts(spec) if len(runs) == 1 else spread))
                 if len(runs) == 1 and found[0].note:
-                    notes[f"{name}, {METRICS[key].label}: {found[0].note}."] = None
+                    notes.append(f"{name}, {METRICS[key].label}: {found[0].note}.")
             rows.append(cells)
         table(["", *(METRICS[key].label for key in SHOWN)], rows)
         print(*notes, "", sep="\n")

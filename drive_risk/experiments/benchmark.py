@@ -57,10 +57,7 @@ def benchmark(
     if not (runs.is_free(folder) or (folder / STUDY_FILE).exists()):
         raise InputError(f"{folder} exists and holds no study; choose another --out")
     trials = plan_trials(study, path.parent)
-    for scenario, conditions in _scenarios(trials):
-        for name in study.baselines or ():
-            replace(conditions, episodes=1).evaluate(name, scenario, name)
-
+    _rehearse(study, trials, device if scheduler is None else "cpu")
     with _executor(workers, scheduler) as executor, runs.writing(folder):
         missing = [trial for trial in trials if not _is_finished(folder, trial)]
         with replacing(folder / STUDY_FILE) as scratch:
@@ -70,6 +67,24 @@ def benchmark(
         command = shlex.join(["drive-risk", "benchmark", str(path)])
         results = _report(folder, study, finished, failures, command, progress_bar) if finished else []
     return Benchmark(folder, results, len(finished), len(trials) - len(missing), failures)
+
+
+def _rehearse(study: Study, trials: list[Trial], device: str) -> None:
+    """Build each agent and play each baseline once, so that a bad value shows now and not hours later."""
+    from drive_risk.experiments.building import (
+        build,  # a mistake in the file's form should not wait for torch
+    )
+
+    for name, trial in {trial.name: trial for trial in trials}.items():
+        try:
+            model = build(trial.run, seed=None, device=device, backend=trial.run.backend, n_threads=1)
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from error
+        assert model.env is not None
+        model.env.close()
+    for scenario, conditions in _scenarios(trials):
+        for name in study.baselines or ():
+            replace(conditions, episodes=1).evaluate(name, scenario, name)
 
 
 @contextmanager
@@ -121,13 +136,14 @@ def _carry_out(
         as_completed(pending), "runs", len(pending), console=console, disable=not progress_bar
     ):
         trial = pending.pop(future)
-        if (error := future.exception()) is None:
-            _store(folder / trial.folder, future.result())
-        else:
+        try:
+            files = future.result()
+        except Exception as error:  # the run's own failure, or the cluster's
             failures[trial.folder] = " ".join(str(error).split()) or type(error).__name__
-        logging.getLogger("drive_risk").info(
-            f"{trial.folder} {'failed' if error else 'finished'}; {len(pending)} to go"
-        )
+        else:
+            _store(folder / trial.folder, files)
+        ending = "failed" if trial.folder in failures else "finished"
+        logging.getLogger("drive_risk").info(f"{trial.folder} {ending}; {len(pending)} to go")
     return dict(sorted(failures.items()))
 
 

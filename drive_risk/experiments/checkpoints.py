@@ -5,6 +5,7 @@ import io
 import json
 import pickle
 import zipfile
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -55,12 +56,14 @@ def read(path: Path, run: Run) -> Checkpoint:
     """Read a model file's description, and check that the file belongs to `run`."""
     try:
         with zipfile.ZipFile(path) as archive:
+            if archive.testzip() is not None:  # torch reads members in pieces, which skips their checksums
+                raise zipfile.BadZipFile
             content = json.loads(archive.read(MEMBER))
     except FileNotFoundError as error:
         raise InputError(f"{path} is missing; if training was stopped, continue it with --resume") from error
     except KeyError as error:
         raise InputError(f"{path} was not written by drive-risk train") from error
-    except (OSError, ValueError, zipfile.BadZipFile) as error:
+    except (EOFError, OSError, RuntimeError, ValueError, zipfile.BadZipFile, zlib.error) as error:
         raise _damaged(path) from error
     check_format(path, content, FORMAT_VERSION)
     try:

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
@@ -64,9 +64,8 @@ def stress_policy(
     if path.exists():
         _read_failures(path)  # only an earlier list of failures may be replaced
     options = vars(conditions) | {"training_episodes": training_episodes}
-    result = stress(
-        source.open(chosen, opening), chosen, **{k: v for k, v in options.items() if v is not None}
-    )
+    given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
+    result = stress(source.open(chosen, opening), chosen, **given)
     content = FailureFile(
         policy=policy,
         collision_rate=plain(result.collision_rate),

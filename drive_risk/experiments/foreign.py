@@ -58,28 +58,23 @@ def open_zip(
 def _algorithm(data: dict[str, Any]) -> Any:
     """A zip names no algorithm. Of those with its policy, take the one whose attributes are nearest."""
     policy = data["policy_class"]
-    libraries = {"stable_baselines3"} | {"sb3_contrib"} & {
-        base.__module__.split(".")[0] for base in policy.__mro__
-    }
-    known = [value for library in sorted(libraries) for value in vars(import_module(library)).values()]
+    libraries = ["stable_baselines3"]
+    if any(base.__module__.startswith("sb3_contrib") for base in policy.__mro__):
+        libraries.append("sb3_contrib")
+    exported = [value for library in libraries for value in vars(import_module(library)).values()]
+    known = [value for value in exported if isinstance(value, type) and issubclass(value, BaseAlgorithm)]
     known += [agent_class(name) for name in OWN_AGENTS]
-    fitting = [
-        found
-        for found in known
-        if isinstance(found, type)
-        and issubclass(found, BaseAlgorithm)
-        and issubclass(policy, tuple(found.policy_aliases.values()))
-    ]
 
     def distance(algorithm: Any) -> int:
         blank = algorithm(policy=policy, env=None, _init_setup_model=False)
-        return len((vars(blank).keys() - set(blank._excluded_save_params())) ^ data.keys())
+        return len(vars(blank).keys() ^ data.keys())
 
-    if not fitting:
-        raise InputError(
-            f"no known algorithm has the policy {policy.__name__}; use drive_risk.evaluate in Python"
-        )
-    return min(fitting, key=distance)
+    for base in policy.__mro__:
+        if fitting := [algorithm for algorithm in known if base in algorithm.policy_aliases.values()]:
+            return min(fitting, key=distance)
+    raise InputError(
+        f"no known algorithm has the policy {policy.__name__}; use drive_risk.evaluate in Python"
+    )
 
 
 def _statistics_beside(path: Path) -> Path:

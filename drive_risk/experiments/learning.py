@@ -2,6 +2,7 @@
 
 import logging
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -27,13 +28,14 @@ SAVE_INTERVAL = 10.0  # s, the most training that a kill can lose
 SCORED_CHECKPOINTS = 20
 STEPS_PER_EVAL_EPISODE = 100  # keeps the scoring of a short run short
 REFILL_STEPS = 50_000
+NEVER = sys.maxsize  # as a `log_interval`: the logs are written when a checkpoint is scored
 
 
 def new_model(run: Run, device: str, n_threads: int | None) -> BaseAlgorithm:
     """The run's untrained model, with every random stream seeded."""
+    model = build(run, seed=run.seed, device=device, backend=run.backend, n_threads=n_threads)
     if n_threads is not None:
         torch.set_num_threads(n_threads)
-    model = build(run, seed=run.seed, device=device, backend=run.backend, n_threads=n_threads)
     assert model.env is not None
     model.env.seed(first_env_seed(run))  # in place of the model's seed, which SB3 has given it
     return model
@@ -81,7 +83,7 @@ def learn(
         if model.num_timesteps and isinstance(model, OffPolicyAlgorithm):
             callbacks.insert(0, _Refill(model, min(REFILL_STEPS, model.num_timesteps, remaining // 4)))
         try:
-            model.learn(remaining, callbacks, log_interval=None, reset_num_timesteps=model.num_timesteps == 0)
+            model.learn(remaining, callbacks, NEVER, reset_num_timesteps=model.num_timesteps == 0)
         except BaseException:
             if not stop.is_set():
                 raise

@@ -170,7 +170,7 @@ def _check_size(key: str, value: Any, limits: tuple[float, float] | None) -> Non
     if isinstance(value, dict):
         for name, part in value.items():
             _check_size(f"{key}.{name}", part, limits)
-    elif isinstance(value, list):
+    elif isinstance(value, list | tuple):
         if limits and len(value) > MAX_LAYERS:
             raise InputError(f"{key} may have at most {MAX_LAYERS} entries, not {len(value):,}")
         for part in value:

@@ -78,7 +78,7 @@ def complete(
     from drive_risk.experiments import checkpoints, learning  # a mistyped name should not wait for torch
 
     found = checkpoints.latest(folder, run) if resume else None
-    if found and 0 < found[1].steps < run.recipe["steps"]:
+    if found and max(run.resumed_at, default=0) < found[1].steps < run.recipe["steps"]:
         run = run.model_copy(update={"resumed_at": [*run.resumed_at, found[1].steps]})
     conditions = Conditions(run.episodes, backend=run.backend, n_threads=n_threads, progress_bar=progress_bar)
     model = learning.new_model(run, device, n_threads)

@@ -1,0 +1,143 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import psutil
+import pytest
+from distributed import LocalCluster
+
+from drive_risk import Evaluation, load
+
+STUDY = """
+scenarios = ["intersection"]
+also_test_on = {{ intersection = ["intersection-dense"] }}
+seeds = {seeds}
+episodes = 6
+baselines = ["rule-based:1.5"]
+
+[[agents]]
+agent = "dqn"
+set = {{ steps = {steps}, n_envs = 8, learning_starts = 64, eval_episodes = 2 }}
+"""
+
+
+def write_study(seeds, steps=128):
+    Path("study.toml").write_text(STUDY.format(seeds=seeds, steps=steps))
+
+
+def runs_under(pid):
+    """Wait until the process has started a run, and return the processes of its runs."""
+    for _ in range(6000):
+        found = []
+        for child in psutil.Process(pid).children(recursive=True):
+            try:
+                if "drive_risk.experiments.jobs" in child.cmdline():
+                    found.append(child)
+            except psutil.NoSuchProcess:
+                continue
+        if found:
+            return found
+        time.sleep(0.05)
+    raise AssertionError("no run started")
+
+
+def test_a_failed_run_stops_no_other_and_a_rerun_makes_only_that_one(cli, refused, monkeypatch):
+    write_study(seeds=[0, 1])
+    with ThreadPoolExecutor(1) as bystander, monkeypatch.context() as patch:
+        patch.setattr("drive_risk.report.write_report", lambda *_, **__: None)
+        bystander.submit(lambda: runs_under(os.getpid())[0].kill())
+        first = cli("benchmark study.toml --workers 1", status=1)
+    assert "1 finished (0 of them earlier), 1 failed" in first.out
+    assert "seed0 failed: its process was ended by signal 9" in first.err
+    kept = Path("runs/study/intersection/dqn/seed1/model.zip")
+    written = kept.stat().st_mtime_ns
+
+    second = cli("benchmark study.toml --workers 1").out
+    assert "2 finished (1 of them earlier), 0 failed" in second
+    assert second.count("median and range of 2 runs") == second.count("rule-based:1.5") == 2
+    assert kept.stat().st_mtime_ns == written
+    assert load(kept).num_timesteps == 128
+    assert "intersection-dense" in Path("runs/study/report.html").read_text()
+    assert json.loads(Path("runs/study/study.json").read_text())["format_version"] == 1
+
+    write_study(seeds=[0, 1], steps=256)
+    assert "made with another recipe" in cli("benchmark study.toml", status=2).err
+    refused("benchmark study.toml --out runs", "holds no study")
+
+
+def test_a_cluster_finishes_a_study_though_a_worker_is_killed(cli, no_report):
+    write_study(seeds=[0, 1])
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": "dask"}
+    options |= {"scheduler_kwargs": {"dashboard": False}}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        ThreadPoolExecutor(1) as bystander,
+    ):
+
+        def kill_a_busy_worker():
+            run = runs_under(os.getpid())[0]
+            run.parent().kill()
+            return run
+
+        orphan = bystander.submit(kill_a_busy_worker)
+        out = cli(f"benchmark study.toml --scheduler {cluster.scheduler_address}").out
+    assert "2 finished (0 of them earlier), 0 failed" in out
+    assert has_ended(orphan.result())
+    for seed in (0, 1):
+        assert (
+            len(Evaluation.load(f"runs/study/intersection/dqn/seed{seed}/on-intersection-dense").episodes)
+            == 6
+        )
+
+
+def has_ended(process):
+    for _ in range(1200):
+        try:
+            if process.status() == psutil.STATUS_ZOMBIE:
+                return True
+        except psutil.NoSuchProcess:
+            return True
+        time.sleep(0.05)
+    return False
+
+
+def test_ctrl_c_ends_the_runs_and_leaves_no_half_of_one():
+    write_study(seeds=[0, 1], steps=10**9)
+    command = [sys.executable, "-m", "drive_risk.cli", "benchmark", "study.toml", "--workers", "1"]
+    restore = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731  (a background job ignores it)
+    with subprocess.Popen(command, preexec_fn=restore) as process:
+        try:
+            run = runs_under(process.pid)[0]
+            process.send_signal(signal.SIGINT)
+            assert process.wait(120) == 130
+        finally:
+            process.kill()
+    assert has_ended(run)
+    assert {path.name for path in Path("runs/study").iterdir()} <= {".lock", "study.json"}
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("missing.toml", "cannot read"),
+        ("study.toml --workers 0", "workers"),
+        ("study.toml --workers 2 --scheduler here", "--workers is for this machine"),
+        ("study.toml --device quantum", "quantum"),
+        ("study.toml --scheduler nonsense://", "cannot reach a dask scheduler"),
+    ],
+)
+def test_bad_input_gives_one_line(refused, options, cause):
+    write_study(seeds=[0])
+    refused(f"benchmark {options}", cause)
+
+
+def test_a_value_that_an_agent_refuses_is_found_before_any_run(refused):
+    write_study(seeds=[0])
+    with Path("study.toml").open("a") as study:
+        study.write('[[agents]]\nagent = "sentinel"\nsweep = { aleatory_risk = ["cvar:0.25", "cvar:25"] }')
+    refused("benchmark study.toml", "sentinel aleatory_risk=cvar:25")

@@ -1,0 +1,60 @@
+import torch
+
+from drive_risk import evaluate, load
+from drive_risk.callbacks import SafetyEvalCallback
+from drive_risk.envs.batch import Batch
+from drive_risk.experiments import checkpoints, learning
+from drive_risk.experiments.planning import plan
+from drive_risk.experiments.training import complete
+
+SMALL = {"n_envs": 8, "learning_starts": 16, "train_freq": 1, "batch_size": 8, "eval_episodes": 3}
+
+
+def small_run(seed=0, **overrides):
+    return plan("intersection", agent="dqn", seed=seed, overrides=SMALL | overrides, episodes=5)
+
+
+def test_the_best_checkpoint_is_kept_and_reported(tmp_path, monkeypatch):
+    scores, weights = iter([0, 2, 1, 1, 0]), []
+
+    def score(callback, result):
+        weights.append(torch.nn.utils.parameters_to_vector(callback.model.policy.parameters()))
+        return next(scores)
+
+    monkeypatch.setattr(SafetyEvalCallback, "score", score)
+    done = complete(tmp_path, small_run(steps=256, eval_freq=64), n_threads=1, report=False)
+    model = load(tmp_path)
+    assert done.notes == ["Kept the checkpoint at 128 of 256 steps."]
+    kept = torch.nn.utils.parameters_to_vector(model.policy.parameters())
+    assert [torch.equal(kept, found) for found in weights] == [False, True, False, False, False]
+    assert evaluate(model, "intersection", episodes=5).episodes.equals(done.results[0].episodes)
+
+
+def test_training_choosing_and_reporting_share_no_seed(tmp_path, monkeypatch):
+    reset, uses = Batch.reset, []
+
+    def recording(batch, slots=None, seeds=None, traffic=None):
+        if seeds is not None:
+            uses.append({int(seed) for seed in seeds})
+        return reset(batch, slots, seeds, traffic)
+
+    monkeypatch.setattr(Batch, "reset", recording)
+    complete(tmp_path / "0", small_run(0, steps=16), report=False)
+    complete(tmp_path / "0", small_run(0, steps=32), resume=True, report=False)
+    complete(tmp_path / "1", small_run(1, steps=16), report=False)
+    training, choosing, reporting = ([seeds for seeds in uses if len(seeds) == n] for n in (8, 3, 5))
+    assert len(training) == 3 and len(set().union(*training)) == 24
+    assert len(set().union(*training, *choosing, *reporting)) == 24 + 3 + 5
+
+
+def test_a_resumed_model_refills_its_buffer_before_it_learns_again(tmp_path, monkeypatch):
+    complete(tmp_path, small_run(steps=256), n_threads=1, report=False)
+    run = small_run(steps=512)
+    path, checkpoint = checkpoints.latest(tmp_path, run)
+    model = learning.new_model(run, "cpu", 1)
+    checkpoints.restore(path, model, checkpoint)
+    stored = []
+    monkeypatch.setattr(type(model), "train", lambda self, **_: stored.append(self.replay_buffer.pos))
+    history = learning.learn(tmp_path, run, model, checkpoint.history, 1, False)
+    assert stored == list(range(8, 33))  # a quarter of the 32 steps of each env that remain
+    assert [point["timesteps"] for point in history] == [256, 512]

@@ -1,0 +1,57 @@
+import pytest
+
+from drive_risk.errors import InputError
+from drive_risk.experiments.studies import plan_trials, read_study
+
+PPO = '[[agents]]\nagent = "ppo"\n'
+
+
+def trials(folder, text):
+    (folder / "study.toml").write_bytes(text.encode())
+    return plan_trials(read_study(folder / "study.toml"), folder)
+
+
+def test_a_study_is_the_product_of_its_lists(tmp_path):
+    (tmp_path / "ma route.toml").write_text('extends = "intersection"')
+    text = f"""\ufeffscenarios = ["ma route.toml", "highway"]
+also_test_on = {{ "ma route.toml" = ["intersection-dense"] }}
+seeds = [4, 5]
+episodes = 1e3
+{PPO}set = {{ steps = 1e4, reward.success = 2 }}
+sweep = {{ reward.collision = [-1, -3, -9], gamma = [0.9, 1] }}
+[[agents]]
+agent = "sentinel"
+name = "../ours"
+"""
+    found = trials(tmp_path, text.replace("\n", "\r\n"))
+    assert len({trial.folder for trial in found}) == len(found) == 2 * 2 * (3 * 2 + 1)
+    assert all(len(trial.folder.parts) == 3 and ".." not in trial.folder.parts for trial in found)
+    trial = found[5]
+    assert (trial.name, trial.run.seed) == ("ppo reward.collision=-3 gamma=0.9 (ma route)", 5)
+    assert (trial.run.recipe["steps"], trial.run.episodes) == (10_000, 1000)
+    assert trial.run.recipe["reward"] == {"success": 2, "collision": -3}
+    assert ([test.name for test in trial.tests], found[-1].tests) == (["intersection-dense"], [])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "agents"),
+        (f"format_version = 2\nnovelty = 1\n{PPO}", "from a newer"),
+        (f"seed = [1]\n{PPO}", "did you mean 'seeds'"),
+        (f"seeds = [1, 1]\n{PPO}", "share the folder"),
+        (f"episodes = nan\n{PPO}", "episodes"),
+        (f"episodes = 2.5\n{PPO}", "episodes"),
+        (f"episodes = 1,5\n{PPO}", "not valid TOML"),
+        (f'also_test_on = {{ highway = ["intersection"] }}\n{PPO}', "also_test_on"),
+        (f'also_test_on = {{ intersection = ["highway"] }}\n{PPO}', "another road"),
+        (PPO + PPO, "its own name"),
+        ('[[agents]]\nagent = "pop"', "unknown agent"),
+        (f"{PPO}sweep = {{ gamma = 0.9 }}", "list of values"),
+        (f"{PPO}sweep = {{ gamma = [0.9, 9] }}", "ppo gamma=9 on intersection: gamma"),
+        (f"{PPO}sweep = {{ {', '.join(f'k{i} = [1, 2, 3]' for i in range(40))} }}", "at most 10,000"),
+    ],
+)
+def test_mistakes(tmp_path, text, cause):
+    with pytest.raises(InputError, match=cause):
+        trials(tmp_path, f'scenarios = ["intersection"]\n{text}')
