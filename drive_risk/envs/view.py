@@ -1,14 +1,6 @@
 """The presets' observation: a row for the ego, then one for each of the nearest cars in sight.
 
-| Columns | Meaning |
-| --- | --- |
-| `presence` | 1 for a car; empty rows are all zero |
-| `x`, `y`, `vx`, `vy`, `cos_h`, `sin_h` | in the road's frame; on a straight road, `x` is from the ego |
-| `ahead`, `right`, `v_ahead`, `v_right` | relative to the ego, in its frame |
-| `crashed` | 1 for a wreck |
-| `target_speed`, `target_offset` | the ego's own set speed, and how far to its right its target lane lies |
-
-A preset's observation has one more column, the fraction of the time that is left.
+Its columns are FEATURES, then the fraction of the time that is left. docs/scenarios.md explains each.
 """
 
 import numpy as np
