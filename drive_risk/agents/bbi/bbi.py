@@ -26,6 +26,7 @@ class BBI(TabularAgent):
         self,
         policy: str | type[BasePolicy],
         env: GymEnv | str | None,
+        *,
         n_values: int = 50,
         bandwidth: float = 0.01,
         mean_field: bool = False,

@@ -33,7 +33,7 @@ def draw_from_fit(backups: np.ndarray, masses: np.ndarray, rng: np.random.Genera
     mean = points @ masses.reshape(-1, 1)
     root = (points - mean) * np.sqrt(masses.ravel())  # covariance = root @ root.T
     if n_states < n_draws:
-        root = np.linalg.qr(root.T, mode="r").T  # the same covariance from fewer random numbers
+        root = np.linalg.qr(root.T).R.T  # the same covariance from fewer random numbers
     noise = rng.standard_normal((root.shape[1], n_draws))
     return mean + root @ (noise - noise.mean(1, keepdims=True))
 

@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+import torch
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
@@ -43,7 +44,7 @@ class BayesianAgent(BaseAlgorithm):
     :param horizon: steps that a plan, or an imagined episode, looks ahead.
     :param n_steps: steps of each env between improvements. With None the k-th stretch has k steps.
     :param belief_kwargs: arguments of the belief, such as its prior.
-    :param kwargs: `BaseAlgorithm`'s arguments.
+    :param device: where the policy lives. Beliefs and plans stay on the CPU.
     """
 
     belief: Belief
@@ -52,16 +53,32 @@ class BayesianAgent(BaseAlgorithm):
         self,
         policy: str | type[BasePolicy],
         env: GymEnv | str | None,
-        beta: float,
-        epistemic_risk: RiskSpec | None,
-        n_models: int,
-        gamma: float,
-        horizon: int,
-        n_steps: int | None,
-        belief_kwargs: dict[str, Any] | None,
-        **kwargs: Any,
+        *,
+        beta: float = 0.0,
+        epistemic_risk: RiskSpec | None = None,
+        n_models: int = 10,
+        gamma: float = 0.99,
+        horizon: int = 100,
+        n_steps: int | None = None,
+        belief_kwargs: dict[str, Any] | None = None,
+        stats_window_size: int = 100,
+        tensorboard_log: str | None = None,
+        verbose: int = 0,
+        seed: int | None = None,
+        device: torch.device | str = "cpu",
+        _init_setup_model: bool = True,
     ) -> None:
-        super().__init__(policy, env, support_multi_env=True, **kwargs)
+        super().__init__(
+            policy,
+            env,
+            learning_rate=0.0,
+            stats_window_size=stats_window_size,
+            tensorboard_log=tensorboard_log,
+            verbose=verbose,
+            device=device,
+            support_multi_env=True,
+            seed=seed,
+        )
         self.format_version = FORMAT_VERSION
         self.beta = beta
         self.epistemic_risk = None if epistemic_risk is None else str(parse_risk(epistemic_risk))
@@ -71,6 +88,8 @@ class BayesianAgent(BaseAlgorithm):
         self.n_steps = n_steps
         self.belief_kwargs = dict(belief_kwargs or {})
         self._n_rollouts = 0
+        if _init_setup_model:
+            self._setup_model()
 
     @property
     def risk(self) -> RiskMeasure:
@@ -91,7 +110,7 @@ class BayesianAgent(BaseAlgorithm):
 
     def _setup_model(self) -> None:
         if self.format_version > FORMAT_VERSION:
-            raise InputError(f"this model has format {self.format_version}; upgrade drive_risk to load it")
+            raise InputError(f"this model has format {self.format_version}; upgrade drive-risk to load it")
         if not isinstance(self.action_space, spaces.Discrete):
             raise InputError(f"{type(self).__name__} needs Discrete actions, not {self.action_space}")
         for space in (self.observation_space, self.action_space):
@@ -151,7 +170,8 @@ class BayesianAgent(BaseAlgorithm):
         """Step every env `n_steps` times and update the belief. False if the callback stopped training."""
         assert self.env is not None
         callback.on_rollout_start()
-        steps, going = [], True
+        steps: list[tuple] = []
+        going = True
         while going and len(steps) < n_steps:
             actions = self._explore(self._last_obs)
             new_obs, rewards, dones, infos = self.env.step(actions)

@@ -124,7 +124,7 @@ class DiscreteBelief(Belief):
         self._n_atoms = min(sticks, self.n_states + 1)
         self.edges = np.zeros(0, np.int64)  # the flat indices (state, action, next state) seen, ascending
         self.check_models(1)
-        self.edge_counts = np.zeros(0)
+        self.edge_counts: np.ndarray = np.zeros(0)
         self.visits = np.zeros((self.n_states, self.n_actions))
         self.reward_means = np.zeros_like(self.visits)
         self.reward_squares = np.zeros_like(self.visits)  # summed squared deviations from the mean
@@ -150,17 +150,20 @@ class DiscreteBelief(Belief):
         def by_pair(numbers: np.ndarray) -> np.ndarray:
             return np.bincount(pairs, numbers, self.visits.size).reshape(self.visits.shape)
 
-        # Welford's update, a batch at a time.
-        self.visits += by_pair(np.ones(len(pairs)))
-        before = transitions.rewards - self.reward_means.ravel()[pairs]
-        self.reward_means += by_pair(before) / self.visits.clip(min=1)
-        self.reward_squares += by_pair(before * (transitions.rewards - self.reward_means.ravel()[pairs]))
+        # The batch's own mean and squares are merged in, which loses no precision to large rewards.
+        added = by_pair(np.ones(len(pairs)))
+        means = by_pair(transitions.rewards) / added.clip(min=1)
+        shift, share = means - self.reward_means, added / (self.visits + added).clip(min=1)
+        self.reward_squares += by_pair((transitions.rewards - means.ravel()[pairs]) ** 2)
+        self.reward_squares += self.visits * share * shift**2
+        self.reward_means += share * shift
+        self.visits += added
 
     def reward_posterior(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """The Normal-Gamma's (mean, pseudo-count, shape, rate), each [S, A]."""
         mean, count, shape, rate = self.reward_prior
         total, surprise = count + self.visits, self.reward_means - mean
-        squares = self.reward_squares.clip(min=0) + count * self.visits * surprise**2 / total
+        squares = self.reward_squares + count * self.visits * surprise**2 / total
         return mean + self.visits * surprise / total, total, shape + self.visits / 2, rate + squares / 2
 
     def prior_shares(self) -> np.ndarray:

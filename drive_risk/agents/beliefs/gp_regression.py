@@ -53,7 +53,8 @@ def fit_kernels(inputs: Tensor, targets: Tensor) -> Tensor:
 
 def spread_out(points: Tensor, count: int) -> Tensor:
     """Up to `count` distinct rows of `points`, each the farthest from those before it."""
-    chosen, gaps = [], points.new_full((len(points),), math.inf)
+    chosen: list[int] = []
+    gaps = points.new_full((len(points),), math.inf)
     while len(chosen) < min(count, len(points)) and gaps.max() > 0:
         chosen.append(int(gaps.argmax()))
         gaps = gaps.minimum((points - points[chosen[-1]]).square().sum(-1))

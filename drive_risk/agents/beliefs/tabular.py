@@ -15,7 +15,6 @@ from drive_risk.agents.beliefs.agent import BayesianAgent
 from drive_risk.agents.beliefs.base import build_belief
 from drive_risk.agents.beliefs.discrete import DiscreteBelief, TabularModels
 from drive_risk.errors import InputError
-from drive_risk.risk import RiskSpec
 
 
 class Plan(NamedTuple):
@@ -77,8 +76,7 @@ class TabularAgent(BayesianAgent):
     """A Bayesian agent for Discrete observations, whose subclass supplies the planner.
 
     :param exploration: the share of training steps that follow one random world and not the risk measure.
-
-    `BayesianAgent` describes the other arguments, and `DiscreteBelief` the `belief_kwargs`.
+    :param kwargs: the arguments of `BayesianAgent`. Its `belief_kwargs` go to `DiscreteBelief`.
     """
 
     # The second name lets a Dict env reach the error that says what is needed.
@@ -90,33 +88,12 @@ class TabularAgent(BayesianAgent):
         self,
         policy: str | type[BasePolicy],
         env: GymEnv | str | None,
-        beta: float = 0.0,
-        epistemic_risk: RiskSpec | None = None,
-        n_models: int = 10,
-        gamma: float = 0.99,
-        horizon: int = 100,
-        n_steps: int | None = None,
+        *,
         exploration: float = 1.0,
-        belief_kwargs: dict[str, Any] | None = None,
-        stats_window_size: int = 100,
-        tensorboard_log: str | None = None,
-        verbose: int = 0,
-        seed: int | None = None,
-        device: torch.device | str = "cpu",
-        _init_setup_model: bool = True,
+        **kwargs: Any,
     ) -> None:
-        super().__init__(
-            *(policy, env, beta, epistemic_risk, n_models, gamma, horizon, n_steps, belief_kwargs),
-            learning_rate=0.0,
-            stats_window_size=stats_window_size,
-            tensorboard_log=tensorboard_log,
-            verbose=verbose,
-            seed=seed,
-            device=device,
-        )
         self.exploration = exploration
-        if _init_setup_model:
-            self._setup_model()
+        super().__init__(policy, env, **kwargs)
 
     @abstractmethod
     def _count_values(self) -> int:

@@ -13,7 +13,6 @@ from drive_risk.agents.beliefs.base import Observations
 from drive_risk.agents.beliefs.choice import choose_belief, make_belief
 from drive_risk.agents.erspg.imagination import Imagined, imagine
 from drive_risk.errors import InputError
-from drive_risk.risk import RiskSpec
 
 MAX_IMAGINED_STEPS = 10_000_000  # episodes x horizon in one round
 BASELINE_WEIGHT = 0.5
@@ -33,10 +32,9 @@ class ERSPG(BayesianAgent):
         `n_epochs` passes in minibatches, clipping the probability ratio to `clip_range` as PPO does.
     :param gae_lambda: below 1, the critic also replaces later rewards, which trades variance for bias.
     :param ent_coef: the weight of the entropy bonus, against advantages of unit scale.
-    :param loss_warmup: the share of a `learn` call over which imagined negative rewards grow to full size.
+    :param penalty_warmup: the share of a `learn` call over which imagined final penalties grow from 0.
         Where a beginner nearly always crashes, this lets it find the goal before it learns to stand still.
-
-    `BayesianAgent` describes the other arguments.
+    :param kwargs: the arguments of `BayesianAgent`.
     """
 
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
@@ -49,14 +47,10 @@ class ERSPG(BayesianAgent):
         self,
         policy: str | type[BasePolicy],
         env: GymEnv | str | None,
-        beta: float = 0.0,
-        epistemic_risk: RiskSpec | None = None,
+        *,
         belief: str = "auto",
-        belief_kwargs: dict[str, Any] | None = None,
         n_models: int = 16,
         n_episodes: int = 4,
-        gamma: float = 0.99,
-        horizon: int = 100,
         n_steps: int | None = 128,
         gradient_steps: int = 4,
         learning_rate: float | Schedule = 3e-3,
@@ -65,25 +59,14 @@ class ERSPG(BayesianAgent):
         clip_range: float = 0.2,
         gae_lambda: float = 1.0,
         ent_coef: float = 0.01,
-        loss_warmup: float = 0.0,
+        penalty_warmup: float = 0.0,
         policy_kwargs: dict[str, Any] | None = None,
-        stats_window_size: int = 100,
-        tensorboard_log: str | None = None,
-        verbose: int = 0,
-        seed: int | None = None,
-        device: torch.device | str = "cpu",
         _init_setup_model: bool = True,
+        **kwargs: Any,
     ) -> None:
-        super().__init__(
-            *(policy, env, beta, epistemic_risk, n_models, gamma, horizon, n_steps, belief_kwargs),
-            policy_kwargs=policy_kwargs,
-            learning_rate=learning_rate,
-            stats_window_size=stats_window_size,
-            tensorboard_log=tensorboard_log,
-            verbose=verbose,
-            seed=seed,
-            device=device,
-        )
+        super().__init__(policy, env, n_models=n_models, n_steps=n_steps, _init_setup_model=False, **kwargs)
+        self.learning_rate = learning_rate
+        self.policy_kwargs = dict(policy_kwargs or {})
         self.belief_name = belief
         self.n_episodes = n_episodes
         self.gradient_steps = gradient_steps
@@ -92,8 +75,9 @@ class ERSPG(BayesianAgent):
         self.clip_range = clip_range
         self.gae_lambda = gae_lambda
         self.ent_coef = ent_coef
-        self.loss_warmup = loss_warmup
+        self.penalty_warmup = penalty_warmup
         self.imagined_timesteps = 0
+        self._latest: dict[str, float] = {}
         if _init_setup_model:
             self._setup_model()
 
@@ -101,7 +85,7 @@ class ERSPG(BayesianAgent):
         super()._setup_model()
         batching = [] if self.batch_size is None else ["batch_size"]
         self._check_counts("n_episodes", "gradient_steps", "n_epochs", *batching)
-        self._check_fractions("clip_range", "gae_lambda", "ent_coef", "loss_warmup")
+        self._check_fractions("clip_range", "gae_lambda", "ent_coef", "penalty_warmup")
         if 2 * self.n_models * self.n_episodes * self.horizon > MAX_IMAGINED_STEPS:
             raise InputError(f"2 x n_models x n_episodes x horizon may be at most {MAX_IMAGINED_STEPS:,}")
         if self.env is not None:
@@ -115,14 +99,14 @@ class ERSPG(BayesianAgent):
     def train(self) -> None:
         update_learning_rate(self.policy.optimizer, self.lr_schedule(self._current_progress_remaining))
         done = 1 - self._current_progress_remaining
-        loss_scale = (done / self.loss_warmup) ** 3 if done < self.loss_warmup else 1.0
+        penalty_scale = (done / self.penalty_warmup) ** 3 if done < self.penalty_warmup else 1.0
         for _ in range(self.gradient_steps):
             self.policy.set_training_mode(False)
             models = self.belief.sample(self.n_models, self.rng)
             settings = (self.n_models, self.n_episodes, self.risk, self.gamma, self.gae_lambda, self.horizon)
-            imagined = imagine(self.policy, models, *settings, loss_scale)
+            imagined = imagine(self.policy, models, *settings, penalty_scale)
             self.imagined_timesteps += len(imagined.actions)
-            self._world_values = imagined.world_values
+            self._latest |= self._value_diagnostics(imagined.world_values)
             self._ascend(imagined)
 
     def _ascend(self, imagined: Imagined) -> None:
@@ -161,7 +145,8 @@ class ERSPG(BayesianAgent):
         torch.nn.utils.clip_grad_norm_(self.policy.parameters(), MAX_GRADIENT_NORM)
         self.policy.optimizer.step()
         self._n_updates += 1
-        self._losses = {"value_loss": baseline_error.mean().item(), "entropy_loss": -entropy.mean().item()}
+        self._latest["train/value_loss"] = baseline_error.mean().item()
+        self._latest["train/entropy_loss"] = -entropy.mean().item()
 
     @torch.no_grad()
     def _explore(self, obs: Observations) -> np.ndarray:
@@ -172,12 +157,8 @@ class ERSPG(BayesianAgent):
         return {
             "time/imagined_timesteps": self.imagined_timesteps,
             "train/learning_rate": self.policy.optimizer.param_groups[0]["lr"],
-            **{f"train/{name}": loss for name, loss in self._losses.items()},
-            **self._value_diagnostics(self._world_values),
+            **self._latest,
         }
-
-    def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_world_values", "_losses"]
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
         return ["policy", "policy.optimizer", "belief"], []

@@ -27,6 +27,17 @@ class Imagined(NamedTuple):
     world_values: np.ndarray  # [worlds]
 
 
+def denoise(values: np.ndarray) -> np.ndarray:
+    """Shrink two independent estimates [2, worlds] towards their means, by the share of variance they share.
+
+    Worlds that differ only by luck would otherwise get very unequal weights, and waste most episodes.
+    """
+    means = values.mean(1, keepdims=True)
+    deviations = values - means
+    shared, total = max(np.mean(deviations[0] * deviations[1]), 0.0), np.mean(deviations**2)
+    return means + deviations * (shared / total if total else 1.0)
+
+
 @torch.enable_grad()
 def world_weights(risk: RiskMeasure, values: np.ndarray) -> np.ndarray:
     """The measure's derivative by each world's value [..., worlds]: softmax(beta V) for the entropic one."""
@@ -44,12 +55,12 @@ def imagine(
     gamma: float,
     gae_lambda: float,
     horizon: int,
-    loss_scale: float = 1.0,
+    penalty_scale: float = 1.0,
 ) -> Imagined:
     """Play two sets of `n_episodes` in each world, for at most `horizon` steps.
 
     Each set's returns give the other set's weights, so an episode's own luck never sets its weight.
-    Negative rewards are multiplied by `loss_scale`.
+    A negative reward that ends an episode is multiplied by `penalty_scale`.
     """
     shape = (2, n_models, n_episodes)
     running = np.arange(np.prod(shape))
@@ -61,19 +72,19 @@ def imagine(
         rows.append((obs, actions, log_probs, np.full(len(running), time), running))
         baselines[time, running] = values[:, 0]
         obs, rewards[time, running], ended = models.step(running, actions)
+        rewards[time, running[ended & (rewards[time, running] < 0)]] *= penalty_scale
         obs, running = select(obs, ~ended), running[~ended]
         if not len(running):
             break
     obs, actions, log_probs, times, episodes = (concatenate(list(field)) for field in zip(*rows, strict=True))
 
-    rewards[rewards < 0] *= loss_scale
     advantages = np.zeros_like(rewards)
     for time in reversed(range(len(rows))):
         surprise = rewards[time] + gamma * baselines[time + 1] - baselines[time]
         advantages[time] = surprise + gamma * gae_lambda * advantages[time + 1]
     discounts = gamma ** np.arange(horizon + 1)
     set_values = (discounts @ rewards).reshape(shape).mean(-1)
-    episode_weights = world_weights(risk, set_values)[::-1].repeat(n_episodes) / (2 * n_episodes)
+    episode_weights = world_weights(risk, denoise(set_values))[::-1].repeat(n_episodes) / (2 * n_episodes)
     return Imagined(
         obs,
         actions,
