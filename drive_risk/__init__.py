@@ -4,9 +4,25 @@ Importing the package registers its Gymnasium ids. Each public name loads its mo
 """
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from drive_risk.envs.registration import register_envs
+
+if TYPE_CHECKING:
+    from drive_risk.agents.bbi import BBI as BBI
+    from drive_risk.agents.carl import CARL as CARL
+    from drive_risk.agents.encoders import VehicleEncoder as VehicleEncoder
+    from drive_risk.agents.ersbi import ERSBI as ERSBI
+    from drive_risk.agents.erspg import ERSPG as ERSPG
+    from drive_risk.agents.sentinel import Sentinel as Sentinel
+    from drive_risk.envs.gym_env import make_env as make_env
+    from drive_risk.envs.vec_env import make_vec_env as make_vec_env
+    from drive_risk.evaluation import Estimate as Estimate
+    from drive_risk.evaluation import Evaluation as Evaluation
+    from drive_risk.evaluation import calibrate as calibrate
+    from drive_risk.evaluation import compare as compare
+    from drive_risk.evaluation import evaluate as evaluate
+    from drive_risk.experiments import load as load
 
 __version__ = "0.1.0"
 

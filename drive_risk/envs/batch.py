@@ -65,7 +65,7 @@ class Batch:
         if render_mode not in (None, *RENDER_MODES):
             raise unknown_name("render mode", render_mode, RENDER_MODES)
         self.scenario = scenario = load_scenario(scenario, config)
-        self.n, self.dt = n, 1 / scenario.config["policy_frequency"]
+        self.n, self.n_threads, self.dt = n, n_threads, 1 / scenario.config["policy_frequency"]
         self.blueprint = blueprint = Blueprint(scenario.base, scenario.config)
         sample = blueprint.sample
         self._viewed = not scenario.stock and scenario.observation.kind == "view"

@@ -1,7 +1,14 @@
 """Wrappers that add risk sensitivity or safety records to any env."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from drive_risk.wrappers.action_slip import ActionSlip as ActionSlip
+    from drive_risk.wrappers.collision_budget import CollisionBudget as CollisionBudget
+    from drive_risk.wrappers.driving_state import DrivingState as DrivingState
+    from drive_risk.wrappers.safety_monitor import SafetyMonitor as SafetyMonitor
+    from drive_risk.wrappers.static_cvar import StaticCVaR as StaticCVaR
 
 _HOMES = {
     "SafetyMonitor": "safety_monitor",
