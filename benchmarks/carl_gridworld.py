@@ -44,7 +44,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=600_000)
     parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--figure", type=Path, default=Path("docs/algorithms/carl-gridworld.png"))
+    parser.add_argument("--figure", type=Path, default=Path("docs/images/carl-gridworld.png"))
     arguments = parser.parse_args()
 
     policies = {}

@@ -1,6 +1,7 @@
 """Play seeded episodes in which a `CrashSampler` draws the disturbances."""
 
 from collections.abc import Callable
+from contextlib import closing
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from drive_risk.envs.scenario import Scenario
 from drive_risk.envs.task import COLLISION
 from drive_risk.envs.view import FEATURES
 from drive_risk.evaluation.drivers import Policy, make_driver
-from drive_risk.evaluation.rollout import play
+from drive_risk.evaluation.rollout import BATCH_SIZES, play
 from drive_risk.wrappers.episode_log import EPISODE
 
 RECENT = 3  # steps of disturbances that the sampler is told of; none stays in force for longer
@@ -36,12 +37,13 @@ class SteeredBatch(Batch):
         self,
         policy: Policy,
         scenario: Scenario,
-        episodes: int,
         backend: str,
         n_threads: int | None,
         rng: np.random.Generator,
     ) -> None:
-        super().__init__(scenario, 512, backend=backend, n_threads=n_threads)
+        with closing(Batch(scenario, 1, backend=backend, n_threads=n_threads)) as trial:
+            backend = trial.backend
+        super().__init__(scenario, BATCH_SIZES[backend], backend=backend, n_threads=n_threads)
         self._driver = make_driver(policy, self)
         self._rng = rng
         self._episode = np.zeros(self.n, int)  # of each slot, as an index into the seeds

@@ -16,7 +16,8 @@ from drive_risk.errors import InputError
 FORMAT_VERSION = 1
 MIN_RATE = 1e-4
 EXPECTED_COLLISIONS = 10  # the controller's window holds this many when the rate is met
-MAX_PENALTY = 50.0  # in typical returns
+MAX_PENALTY = 100.0  # in typical returns
+LARGEST_CHARGE = 6.0  # in typical returns; past it, the other rewards shrink instead
 _MAX_LEVEL = math.log1p(MAX_PENALTY)
 _SIGNIFICANCE = 0.01
 
@@ -30,7 +31,10 @@ class CollisionBudget(VecEnvWrapper):
 
     The penalty is s·(exp(u) − 1), where s is the mean absolute return so far, so that rewards may have any
     scale. Each finished episode adds clip(recent rate / `rate` − 1, −1, 1) / `patience` to u, which stays
-    between no penalty and 50 s. The clip keeps an untrained policy's crashes from winding the penalty up.
+    between no penalty and 100 s. The clip keeps an untrained policy's crashes from winding the penalty up.
+
+    Once the penalty passes 6 s, all rewards are divided by penalty / 6 s. That keeps the best policy,
+    and reaches learners such as DQN, whose Huber loss takes a rare, large penalty for an outlier.
 
     Each episode's last `info` must hold `crashed`, and gains `collision_penalty`. Monitors inside this
     wrapper go on logging the env's own returns.
@@ -96,6 +100,7 @@ class CollisionBudget(VecEnvWrapper):
         observations, rewards, dones, infos = self.venv.step_wait()
         self._returns += rewards
         rewards, penalty = rewards.copy(), self.penalty
+        divisor = max(math.expm1(self._level) / LARGEST_CHARGE, 1.0)
         for slot in np.flatnonzero(dones):
             info = infos[slot]
             if "crashed" not in info:
@@ -108,7 +113,7 @@ class CollisionBudget(VecEnvWrapper):
         if not self._warned and self.out_of_reach:
             self._warned = True
             warnings.warn(self.summary(), RateOutOfReach, stacklevel=2)
-        return observations, rewards, dones, infos
+        return observations, rewards / divisor, dones, infos
 
     def state_dict(self) -> dict[str, Any]:
         """Return what has been learned, as plain values."""

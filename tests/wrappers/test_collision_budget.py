@@ -72,7 +72,9 @@ def test_it_says_once_that_a_rate_is_out_of_reach():
         for _ in range(60):
             venv.step(np.ones(16, int))
     assert len(caught) == 1
-    assert venv.penalty == pytest.approx(50)
+    assert venv.penalty == pytest.approx(100)
+    # The ratio of penalty to prize is still 100, at a size that a Huber loss does not ignore.
+    assert np.unique(venv.step(np.ones(16, int))[1]) == pytest.approx([0.06 - 6, 0.06])
 
 
 def test_its_state_survives_json():
