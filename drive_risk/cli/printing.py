@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from drive_risk.experiments.stress import StressResult
 
 SHOWN = ("collision_rate", "success_rate", "mean_return", "cvar_0.05", "mean_speed")
+WIDE = 100  # columns of a terminal with room for all of those
 MAX_LISTED = 10
 UNLIMITED_WIDTH = 1_000
 
@@ -38,6 +39,9 @@ def results(evaluations: Sequence["Evaluation"]) -> None:
     """A table per scenario. Of several training runs under one name, it shows the median and the range."""
     from drive_risk.evaluation import METRICS
 
+    console = Console()
+    narrow = console.is_terminal and console.width < WIDE
+    shown = [key for key in SHOWN if not (narrow and key == "mean_return")]
     scenarios: dict[str, dict[str, list[Evaluation]]] = {}
     for result in evaluations:
         assert result.scenario is not None
@@ -49,7 +53,7 @@ def results(evaluations: Sequence["Evaluation"]) -> None:
         rows, notes = [], []
         for name, runs in groups.items():
             cells = [name if len(runs) == 1 else f"{name}\nmedian and range of {len(runs)} runs"]
-            for key in SHOWN:
+            for key in shown:
                 spec, found = METRICS[key].spec, [run.metrics[key] for run in runs]
                 values = [estimate.value for estimate in found]
                 spread = f"{median(values):{spec}}", f"{min(values):{spec}} to {max(values):{spec}}"
@@ -57,7 +61,7 @@ def results(evaluations: Sequence["Evaluation"]) -> None:
                 if len(runs) == 1 and found[0].note:
                     notes.append(f"{name}, {METRICS[key].label}: {found[0].note}.")
             rows.append(cells)
-        table(["", *(METRICS[key].label for key in SHOWN)], rows)
+        table(["", *(METRICS[key].label for key in shown)], rows)
         print(*notes, "", sep="\n")
 
 

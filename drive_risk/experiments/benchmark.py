@@ -4,10 +4,12 @@ import json
 import logging
 import shlex
 import shutil
-from collections.abc import Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,6 +29,7 @@ from drive_risk.files import replacing
 STUDY_FILE = "study.json"
 MAX_WORKERS = 1_024
 CONNECT_TIMEOUT = 10  # s
+Submit = Callable[[str], Future]  # starts `jobs.carry_out` on a job
 
 
 class Benchmark(NamedTuple):
@@ -58,11 +61,11 @@ def benchmark(
         raise InputError(f"{folder} exists and holds no study; choose another --out")
     trials = plan_trials(study, path.parent)
     _rehearse(study, trials, device if scheduler is None else "cpu")
-    with _executor(workers, scheduler) as executor, runs.writing(folder):
+    with _workplace(workers, scheduler) as submit, runs.writing(folder):
         missing = [trial for trial in trials if not _is_finished(folder, trial)]
         with replacing(folder / STUDY_FILE) as scratch:
             scratch.write_text(json.dumps(study.model_dump(), indent=2, default=str), encoding="utf-8")
-        failures = _carry_out(executor, folder, missing, device, progress_bar)
+        failures = _carry_out(submit, folder, missing, device, progress_bar)
         finished = [trial for trial in trials if trial.folder not in failures]
         command = shlex.join(["drive-risk", "benchmark", str(path)])
         results = _report(folder, study, finished, failures, command, progress_bar) if finished else []
@@ -71,9 +74,7 @@ def benchmark(
 
 def _rehearse(study: Study, trials: list[Trial], device: str) -> None:
     """Build each agent and play each baseline once, so that a bad value shows now and not hours later."""
-    from drive_risk.experiments.building import (
-        build,  # a mistake in the file's form should not wait for torch
-    )
+    from drive_risk.experiments.building import build  # torch is slow to import
 
     for name, trial in {trial.name: trial for trial in trials}.items():
         try:
@@ -88,14 +89,15 @@ def _rehearse(study: Study, trials: list[Trial], device: str) -> None:
 
 
 @contextmanager
-def _executor(workers: int | None, scheduler: str | None) -> Iterator[Executor]:
+def _workplace(workers: int | None, scheduler: str | None) -> Iterator[Submit]:
     if scheduler is None:
         local = ThreadPoolExecutor(workers or loky.cpu_count())  # each thread waits for one run's process
+        stop = threading.Event()
         try:
-            yield local
+            yield lambda job: local.submit(jobs.carry_out, job, stop)
         finally:
             local.shutdown(wait=False, cancel_futures=True)
-            jobs.abandon()
+            stop.set()
         return
     distributed = import_extra("distributed", "cluster")
     try:
@@ -103,7 +105,7 @@ def _executor(workers: int | None, scheduler: str | None) -> Iterator[Executor]:
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach a dask scheduler at {scheduler}: {error}") from error
     with client:
-        yield client.get_executor(pure=False)
+        yield partial(client.get_executor(pure=False).submit, jobs.carry_out)
 
 
 def _is_finished(folder: Path, trial: Trial) -> bool:
@@ -122,14 +124,9 @@ def _is_finished(folder: Path, trial: Trial) -> bool:
 
 
 def _carry_out(
-    executor: Executor, folder: Path, trials: list[Trial], device: str, progress_bar: bool
+    submit: Submit, folder: Path, trials: list[Trial], device: str, progress_bar: bool
 ) -> dict[Path, str]:
-    pending = {
-        executor.submit(
-            jobs.carry_out, jobs.Job(run=t.run, tests=t.tests, device=device).model_dump_json()
-        ): t
-        for t in trials
-    }
+    pending = {submit(jobs.Job(run=t.run, tests=t.tests, device=device).model_dump_json()): t for t in trials}
     failures = {}
     console = Console(stderr=True)
     for future in track(

@@ -16,7 +16,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from drive_risk.agents.encoders import VehicleEncoder
 from drive_risk.envs.scenario import Scenario
 from drive_risk.envs.vec_env import make_vec_env
-from drive_risk.errors import InputError
+from drive_risk.errors import InputError, unknown_name
 from drive_risk.experiments.catalogue import agent_class
 from drive_risk.experiments.recipes import MAX_ENVS, Recipe, check_recipe
 from drive_risk.experiments.runs import Run
@@ -28,6 +28,7 @@ from drive_risk.wrappers.static_cvar import StaticCVaR
 
 TRAINING_SEED = 10**9  # far above the seeds that choose checkpoints, which are above those that are reported
 SEEDS_PER_RUN = 10**6
+ACTIVATIONS = ("ELU", "GELU", "LeakyReLU", "ReLU", "SiLU", "Tanh")
 DEFAULT_GAMMA = 0.99  # of SB3's algorithms and ours
 STEPS_PER_PATIENCE = 100  # episodes last about ten steps, and the budget should settle in a tenth of a run
 LEAST_PATIENCE = 100  # episodes
@@ -37,9 +38,6 @@ def build(run: Run, *, seed: int | None, device: str, backend: str, n_threads: i
     """An untrained model on its wrapped env. Whatever its constructor refuses is an `InputError`."""
     recipe, algorithm = check_recipe(run.agent, run.recipe), agent_class(run.agent)
     check_device(device)
-    if run.agent == "sentinel" and recipe.static_cvar is not None:  # it has the static objective built in
-        static = {"static_cvar": None, "objective": "static", "aleatory_risk": f"cvar:{recipe.static_cvar}"}
-        recipe = check_recipe(run.agent, run.recipe | static)
     scenario = _training_scenario(run.scenario, recipe)
     env: VecEnv = make_vec_env(scenario, recipe.n_envs, backend=backend, n_threads=n_threads)
     try:
@@ -119,6 +117,10 @@ def _arguments(recipe: Recipe) -> dict[str, Any]:
     if isinstance(arguments.get("learning_rate"), tuple):
         start, end = arguments["learning_rate"]
         arguments["learning_rate"] = LinearSchedule(start, end, 1.0)
+    if (activation := arguments.get("policy_kwargs", {}).get("activation_fn")) is not None:
+        if activation not in ACTIVATIONS:
+            raise unknown_name("activation_fn", activation, ACTIVATIONS)
+        arguments["policy_kwargs"]["activation_fn"] = getattr(torch.nn, activation)
     if recipe.encoder is not None:
         encoder = {
             "features_extractor_class": VehicleEncoder,

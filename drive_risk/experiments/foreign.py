@@ -6,8 +6,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from gymnasium.utils.env_checker import data_equivalence
+import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
 from stable_baselines3.common.save_util import load_from_zip_file
 from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize, VecTransposeImage
@@ -42,10 +43,9 @@ def open_zip(
             f"{path} cannot be opened as an SB3 model: {type(error).__name__}: {cause}"
         ) from error
 
-    raw = data.get("_last_original_obs")
-    if statistics is None and raw is not None and not data_equivalence(raw, data.get("_last_obs")):
-        statistics = _statistics_beside(path)
-    env = _wrapped(make_vec_env(scenario, n_threads=1), model, statistics, frames)
+    env = _wrapped(
+        make_vec_env(scenario, n_threads=1), model, statistics or _statistics_beside(path, model), frames
+    )
     if env.observation_space.shape != model.observation_space.shape:
         raise InputError(
             f"{path} takes observations of shape {model.observation_space.shape}, but {scenario.name} gives "
@@ -77,14 +77,29 @@ def _algorithm(data: dict[str, Any]) -> Any:
     )
 
 
-def _statistics_beside(path: Path) -> Path:
+def _statistics_beside(path: Path, model: BaseAlgorithm) -> Path | None:
+    normalised = _was_normalised(model)
     found = sorted(match for pattern in STATISTICS for match in path.parent.glob(pattern))
+    if normalised is False or (normalised is None and not found):
+        return None
     if len(found) != 1:
-        raise InputError(
-            f"{path} was trained under VecNormalize; name its statistics with --vec-normalize FILE"
-        )
+        raise InputError(f"{path} needs its VecNormalize statistics; name their file with --vec-normalize")
     logging.getLogger("drive_risk").warning("drive_risk: normalising %s with %s", path, found[0])
     return found[0]
+
+
+def _was_normalised(model: BaseAlgorithm) -> bool | None:
+    """Whether the model trained under VecNormalize, or None if its file cannot tell.
+
+    An on-policy model saves a raw observation only then. An off-policy one always does, but the exact ones
+    that mark a car's presence are missing from the observation that it saw.
+    """
+    raw, seen = model._last_original_obs, model._last_obs
+    if raw is None or not isinstance(model, OffPolicyAlgorithm):
+        return raw is not None
+    if isinstance(raw, np.ndarray) and isinstance(seen, np.ndarray) and (raw == 1).any():
+        return not (seen == 1).any()
+    return None
 
 
 def _wrapped(env: VecEnv, model: BaseAlgorithm, statistics: Path | None, frames: int | None) -> VecEnv:

@@ -24,7 +24,7 @@ from drive_risk.experiments.training import complete
 
 JOB_FILE = "job.json"
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
-_children: set[subprocess.Popen] = set()
+POLL_INTERVAL = 0.1  # s
 
 
 class Job(BaseModel):
@@ -37,8 +37,12 @@ class RunFailed(Exception):
     """The process of a run ended without its result. The message is its last line."""
 
 
-def carry_out(job: str) -> dict[str, bytes]:
-    """Train and evaluate the `Job` given as JSON, and return its run folder as {relative path: content}."""
+def carry_out(job: str, stop: threading.Event | None = None) -> dict[str, bytes]:
+    """Train and evaluate the `Job` given as JSON, and return its run folder as {relative path: content}.
+
+    Setting `stop` ends the run.
+    """
+    stop = stop or threading.Event()
     with tempfile.TemporaryDirectory(prefix="drive-risk-") as scratch:
         home = Path(scratch)
         (home / JOB_FILE).write_text(job, encoding="utf-8")
@@ -47,21 +51,16 @@ def carry_out(job: str) -> dict[str, bytes]:
             with subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=log, stderr=log, env=os.environ | ONE_THREAD
             ) as child:
-                _children.add(child)
-                child.wait()
-                _children.discard(child)
+                while child.poll() is None:
+                    if stop.wait(POLL_INTERVAL):
+                        child.kill()
+                        child.wait()
         if child.returncode < 0:
             raise RunFailed(f"its process was ended by signal {-child.returncode}")
         if child.returncode:
             raise RunFailed((home / "log").read_text(errors="replace").strip().rpartition("\n")[2])
         files = (path for path in (home / "run").rglob("*") if path.is_file() and path.name != LOCK_FILE)
         return {path.relative_to(home / "run").as_posix(): path.read_bytes() for path in files}
-
-
-def abandon() -> None:
-    """End the runs that this process is waiting for."""
-    for child in list(_children):
-        child.kill()
 
 
 def further_results(folder: Path, run: Run, tests: list[Scenario], n_threads: int | None) -> list[Evaluation]:

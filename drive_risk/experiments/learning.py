@@ -63,14 +63,15 @@ def learn(
     def save_latest() -> None:
         save(LAST_FILE if judge.history else MODEL_FILE)
 
+    affordable = 10 + recipe.steps // STEPS_PER_EVAL_EPISODE
     judge = SafetyEvalCallback(
         run.scenario,
         eval_freq=recipe.eval_freq or max(recipe.steps // SCORED_CHECKPOINTS, sizes.eval_freq),
-        episodes=recipe.eval_episodes
-        or min(10 + recipe.steps // STEPS_PER_EVAL_EPISODE, sizes.eval_episodes),
+        episodes=recipe.eval_episodes or min(affordable, sizes.eval_episodes),
         callback_on_new_best=ConvertCallback(lambda *_: save(MODEL_FILE)),
         backend=run.backend,
         n_threads=n_threads,
+        **recipe.model_dump(include={"collision_weight", "min_success"}, exclude_none=True),
     )
     judge.load_state_dict({"history": history})
     if not history:

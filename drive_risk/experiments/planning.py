@@ -10,7 +10,7 @@ from drive_risk.envs.scenario import Scenario, load_scenario
 from drive_risk.errors import InputError
 from drive_risk.evaluation.result import installed_versions
 from drive_risk.evaluation.rollout import MAX_EPISODES, check_count
-from drive_risk.experiments.recipes import SIZES, check_recipe, resolve_recipe
+from drive_risk.experiments.recipes import SIZES, check_recipe, own_defaults, resolve_recipe
 from drive_risk.experiments.runs import MAX_SEED, Run
 from drive_risk.sim.config import merge
 
@@ -30,6 +30,7 @@ def plan(
     check_count("seed", seed, 0, MAX_SEED)
     scenario = load_scenario(source)
     backend = backend_for(scenario, backend)
+    values = resolve_recipe(scenario, agent, recipe, backend, _nested(flat)).plain()
     return Run(
         agent=agent,
         seed=seed,
@@ -38,7 +39,7 @@ def plan(
         backend=backend,
         episodes=episodes_for(backend, episodes),
         overrides=as_text(flat),
-        recipe=resolve_recipe(scenario, agent, recipe, backend, _nested(flat)).plain(),
+        recipe=check_recipe(agent, own_defaults(agent) | values).plain(),
         versions=installed_versions(),
         scenario=scenario,
     )

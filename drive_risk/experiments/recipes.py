@@ -69,6 +69,8 @@ class Recipe(BaseModel):
     n_envs: int = Field(ge=1, le=MAX_ENVS)
     eval_episodes: int | None = Field(None, ge=1, le=1_000_000)  # to score a checkpoint
     eval_freq: int | None = Field(None, ge=1, le=MAX_STEPS)  # steps between checkpoints that are scored
+    collision_weight: Annotated[float, Field(ge=0)] | None = None  # with the next, a checkpoint's score
+    min_success: Annotated[float, Field(gt=0, le=1)] | None = None
     encoder: Literal["vehicles"] | None = None
     encoder_kwargs: dict[str, Any] = {}
     static_cvar: Annotated[float, Field(gt=0, le=1)] | None = None
@@ -108,7 +110,7 @@ def resolve_recipe(
 def check_recipe(agent: str, values: Mapping[str, Any]) -> Recipe:
     """Check every key's name, type and size, and turn 1e6 into an integer where one is needed."""
     values = _without_none(values)
-    types = constructor_types(agent_class(agent))
+    types = {name: parameter.annotation for name, parameter in _parameters(agent).items()}
     for key, value in values.items():
         if key not in Recipe.model_fields and key not in types:
             raise unknown_name(f"{agent} setting", key, [*Recipe.model_fields, *types])
@@ -119,22 +121,35 @@ def check_recipe(agent: str, values: Mapping[str, Any]) -> Recipe:
     if isinstance(values.get("learning_rate"), list):
         values["learning_rate"] = _converted("learning_rate", values["learning_rate"], tuple[float, float])
     try:
-        return Recipe.model_validate(values)
+        recipe = Recipe.model_validate(values)
     except ValidationError as error:
         raise InputError(first_problem(error)) from error
+    if agent == "sentinel" and recipe.static_cvar is not None:  # it has that objective built in
+        static = {"static_cvar": None, "objective": "static", "aleatory_risk": f"cvar:{recipe.static_cvar}"}
+        return check_recipe(agent, recipe.plain() | static)
+    return recipe
 
 
-def constructor_types(algorithm: type) -> dict[str, Any]:
-    """The annotation of each argument that a recipe may set, following `**kwargs` into the base classes."""
-    types: dict[str, Any] = {}
-    for base in algorithm.__mro__:
-        if "__init__" not in vars(base):
+def own_defaults(agent: str) -> dict[str, Any]:
+    """This package's plain defaults for the agent. A run stores them, in case a release changes one."""
+    return {
+        parameter.name: parameter.default
+        for parameter in _parameters(agent, package="drive_risk").values()
+        if isinstance(parameter.default, str | int | float)
+    }
+
+
+def _parameters(agent: str, package: str = "") -> dict[str, inspect.Parameter]:
+    """The arguments that a recipe may set, following `**kwargs` into the base classes within `package`."""
+    found: dict[str, inspect.Parameter] = {}
+    for base in agent_class(agent).__mro__:
+        if "__init__" not in vars(base) or not base.__module__.startswith(package):
             continue
         parameters = inspect.signature(vars(base)["__init__"], eval_str=True).parameters.values()
-        types = {p.name: p.annotation for p in parameters if p.kind is not p.VAR_KEYWORD} | types
+        found = {p.name: p for p in parameters if p.kind is not p.VAR_KEYWORD} | found
         if all(p.kind is not p.VAR_KEYWORD for p in parameters):
             break
-    return {name: kind for name, kind in types.items() if name not in _SET_BY_THE_RUN}
+    return {name: parameter for name, parameter in found.items() if name not in _SET_BY_THE_RUN}
 
 
 def _default_recipe(scenario: Scenario, agent: str, backend: str) -> dict[str, Any]:

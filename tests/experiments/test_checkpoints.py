@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from drive_risk import Evaluation, evaluate, load
+from drive_risk import Evaluation, Sentinel, evaluate, load
 from drive_risk.errors import InputError
 from drive_risk.experiments import checkpoints
 from drive_risk.experiments.building import wrappers
@@ -131,3 +131,10 @@ def test_what_the_wrappers_learned_is_kept(tmp_path):
 def test_no_pretrained_agents():
     with pytest.raises(InputError, match="this release ships no pretrained agents"):
         load("pretrained:intersection")
+
+
+def test_a_run_keeps_its_settings_when_a_default_changes(tmp_path, monkeypatch):
+    complete(tmp_path, plan("intersection-v0", overrides={"steps": 1, "n_envs": 1}, episodes=1), report=False)
+    before = load(tmp_path).ftrl_lambda
+    monkeypatch.setitem(Sentinel.__init__.__kwdefaults__, "ftrl_lambda", before + 1)
+    assert load(tmp_path).ftrl_lambda == before

@@ -51,10 +51,14 @@ def test_the_algorithm_is_recognised(tmp_path, algorithm):
     assert type(opened(tmp_path, "intersection")) is algorithm
 
 
-def test_statistics_beside_a_model_that_used_none_are_ignored(tmp_path):
-    saved(tmp_path, "normalised")
-    saved(tmp_path, "bare")
-    assert not isinstance(opened(tmp_path).get_env(), VecNormalize)
+@pytest.mark.parametrize("algorithm", [A2C, DQN])
+def test_statistics_beside_a_model_are_used_only_if_it_needs_them(tmp_path, algorithm):
+    for wrapping in ("normalised", "bare"):
+        env = WRAPPINGS[wrapping](make_vec_env(SCENARIO, 4, n_threads=1))
+        algorithm("MlpPolicy", env, seed=0).learn(40).save(tmp_path / "theirs.zip")
+        if wrapping == "normalised":
+            env.save(str(tmp_path / "vecnormalize.pkl"))
+        assert isinstance(opened(tmp_path).get_env(), VecNormalize) == (wrapping == "normalised")
 
 
 def test_what_cannot_be_opened_says_why(tmp_path):

@@ -1,3 +1,4 @@
+import numpy as np
 import torch
 
 from drive_risk import evaluate, load
@@ -58,3 +59,18 @@ def test_a_resumed_model_refills_its_buffer_before_it_learns_again(tmp_path, mon
     history = learning.learn(tmp_path, run, model, checkpoint.history, 1, False)
     assert stored == list(range(8, 33))  # a quarter of the 32 steps of each env that remain
     assert [point["timesteps"] for point in history] == [256, 512]
+
+
+def test_a_recipe_changes_the_reward_in_training_only(tmp_path):
+    run = small_run(steps=8, **{"reward.collision": -50, "reward.step": -50})
+    result = complete(tmp_path, run, report=False).results[0]
+    env = load(tmp_path).get_env()
+    env.reset()
+    assert env.step(np.ones(8, int))[1].max() <= -50 < result.returns.min()
+
+
+def test_a_recipe_sets_how_checkpoints_are_scored(tmp_path):
+    run = small_run(steps=8, collision_weight=70, min_success=1, eval_episodes=20)
+    complete(tmp_path, run, report=False)
+    (point,) = checkpoints.latest(tmp_path, run)[1].history
+    assert -71 <= point["score"] < -70

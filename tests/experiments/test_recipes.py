@@ -58,3 +58,12 @@ def test_mistakes_in_a_scenario_s_recipes(recipes, cause):
     for name in RECIPES:
         with pytest.raises(InputError, match=cause):
             resolve_recipe(with_recipes(recipes), "ppo", name, "compiled", {})
+
+
+def test_sentinel_uses_its_own_static_objective():
+    ours, theirs = (
+        resolve_recipe(with_recipes({}), agent, "quick", "compiled", {"static_cvar": 0.1})
+        for agent in ("sentinel", "dqn")
+    )
+    assert (ours.static_cvar, theirs.static_cvar) == (None, 0.1)
+    assert (ours.arguments["objective"], ours.arguments["aleatory_risk"]) == ("static", "cvar:0.1")
