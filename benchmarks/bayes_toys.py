@@ -76,16 +76,17 @@ def compare_posteriors(runs=20):
     """Wasserstein distance from a 2,000-world Monte Carlo posterior of the first state's value."""
     policy, env = np.tile([0.8, 0.2], (5, 1)), gymnasium.make("drive_risk/NChain-v0")
     variants = {
-        "inferential induction": {},
-        "mean-field": {"mean_field": True},
-        "inferential induction, 100 models": {"n_models": 100},
+        "inferential induction": (BBI, {}),
+        "mean-field": (BBI, {"mean_field": True}),
+        "inferential induction, 100 models": (BBI, {"n_models": 100}),
+        "ERSBI": (ERSBI, {}),
     }
     for steps in (10, 100, 1000):
         distances = {name: [] for name in [*variants, "mean MDP"]}
         for seed in range(runs):
             data = follow(policy, steps, seed)
-            for name, settings in variants.items():
-                model = BBI("MlpPolicy", env, seed=seed, **settings)
+            for name, (algorithm, settings) in variants.items():
+                model = algorithm("MlpPolicy", env, seed=seed, **settings)
                 model.belief.update(data)
                 worlds = model.belief.sample(2000, np.random.default_rng([seed, 2]))
                 truth = worlds.evaluate(policy, model.gamma, model.horizon)[:, 0]

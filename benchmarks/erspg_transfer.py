@@ -17,7 +17,7 @@ from drive_risk import ERSPG, VehicleEncoder, evaluate, make_vec_env
 NOMINAL, AGGRESSIVE = "intersection", "intersection-aggressive"
 REAL_EPISODES, ROUNDS = 20, 200
 SETTINGS = {
-    "belief_kwargs": {"scenario": NOMINAL, "n_threads": 1},
+    "belief_kwargs": {"scenario": NOMINAL},
     "policy_kwargs": {
         "features_extractor_class": VehicleEncoder,
         "features_extractor_kwargs": {"widths": [32, 32]},
@@ -33,8 +33,9 @@ SETTINGS = {
 
 
 def train_nominal(seed):
-    env, rate = make_vec_env(NOMINAL, 16, n_threads=1), LinearSchedule(2e-3, 5e-4, 1.0)
-    model = ERSPG("MlpPolicy", env, n_steps=16, gradient_steps=10, learning_rate=rate, seed=seed, **SETTINGS)
+    schedule = {"n_steps": 16, "gradient_steps": 10, "learning_rate": LinearSchedule(2e-3, 5e-4, 1.0)}
+    env = make_vec_env(NOMINAL, 16, n_threads=1)
+    model = ERSPG("MlpPolicy", env, penalty_warmup=0.5, seed=seed, **schedule, **SETTINGS)
     return model.learn(5120)
 
 

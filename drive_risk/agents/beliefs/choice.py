@@ -33,21 +33,21 @@ def _changing_wrappers(env: VecEnv) -> Iterator[type]:
 
 def choose_belief(name: str, settings: dict[str, Any], env: VecEnv) -> tuple[str, dict[str, Any]]:
     """Resolve "auto", and complete the settings, so that the belief can be rebuilt without the env."""
-    scenario = env.get_attr("batch", 0)[0].scenario if env.has_attr("batch") else None
+    batch = env.get_attr("batch", 0)[0] if env.has_attr("batch") else None
     if name == "auto" and isinstance(env.observation_space, spaces.Discrete):
         name = "discrete"
     elif name == "auto":
-        name = "gp" if scenario is None or scenario.stock else "traffic"
+        name = "gp" if batch is None or batch.scenario.stock else "traffic"
     if name != "traffic":
         return name, settings
     for wrapper in _changing_wrappers(env):
         raise InputError(f"the traffic belief imagines the bare scenario, so remove the {wrapper.__name__}")
-    scenario = settings.get("scenario", scenario)
-    if scenario is None:
+    if batch is None:
         raise InputError("the traffic belief needs an env from make_vec_env or make_env")
+    scenario = settings.get("scenario", batch.scenario)
     if not isinstance(scenario, dict):
         scenario = load_scenario(scenario).model_dump(mode="json")
-    return name, settings | {"scenario": scenario}
+    return name, {"n_threads": batch.n_threads} | settings | {"scenario": scenario}
 
 
 def make_belief(
