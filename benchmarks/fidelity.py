@@ -186,7 +186,11 @@ def compare(env_id, episodes, seed=0):
             played = fresh_process.submit(play_plainly, env_id, complete, seeds).result()
             env = make_env(env_id, config=config, backend="compiled")
             for episode_seed, (first, steps) in zip(seeds, played, strict=True):
-                tally.update(judge(env, episode_seed, first, steps))
+                verdict = judge(env, episode_seed, first, steps)
+                tally.update(verdict)
+                if not verdict["same throughout"]:
+                    slowest = min(result[4]["speed"] for _, _, result in steps)
+                    print(f"  seed {episode_seed} differs; the ego's lowest speed was {slowest:.2f} m/s")
     return tally
 
 

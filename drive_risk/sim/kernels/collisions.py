@@ -48,12 +48,19 @@ def _compare(cars: Record, one: int, another: int, dt: float) -> None:
 
 @inlined
 def _gaps(a: Record, b: Record, axis_x: float, axis_y: float, dt: float) -> tuple[float, float]:
-    """The gap between two shadows now, and with a's stretched by its motion relative to b."""
-    offset = (a.x - b.x) * axis_x + (a.y - b.y) * axis_y
-    half_a, half_b = extent(a, axis_x, axis_y), extent(b, axis_x, axis_y)
-    drift = (a.speed * (a.cos * axis_x + a.sin * axis_y) - b.speed * (b.cos * axis_x + b.sin * axis_y)) * dt
-    low, high = offset - half_a + min(drift, 0.0), offset + half_a + max(drift, 0.0)
-    return abs(offset) - half_a - half_b, (-half_b - high if low < -half_b else low - half_b)
+    """The gap between two shadows now, and with a's stretched by its motion relative to b.
+
+    An impact leaves two cars exactly touching, where rounding decides what the ego observes. So the shadows'
+    ends are rounded as highway-env rounds them: as absolute positions.
+    """
+    centre_a, half_a = a.x * axis_x + a.y * axis_y, extent(a, axis_x, axis_y)
+    centre_b, half_b = b.x * axis_x + b.y * axis_y, extent(b, axis_x, axis_y)
+    drift_x = a.speed * a.cos * dt - b.speed * b.cos * dt
+    drift_y = a.speed * a.sin * dt - b.speed * b.sin * dt
+    drift = drift_x * axis_x + drift_y * axis_y
+    low_a, high_a = centre_a - half_a + min(drift, 0.0), centre_a + half_a + max(drift, 0.0)
+    low_b, high_b = centre_b - half_b, centre_b + half_b
+    return abs(centre_a - centre_b) - half_a - half_b, (low_b - high_a if low_a < low_b else low_a - high_b)
 
 
 @kernel
