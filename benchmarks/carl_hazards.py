@@ -36,10 +36,10 @@ SHARED: dict[str, Any] = {
 }
 # preset -> the warm start's steps, collision reward and entropy coefficient; then CARL's budget
 PLANS = {
-    "overtaking-hazards": (800_000, 0.0, 0.02, 8),
-    "intersection-hazards": (400_000, -0.5, 0.04, 200),
+    "overtaking-hazards": (800_000, 0.0, 0.02, 5),
+    "intersection-hazards": (400_000, -0.5, 0.04, 25),
 }
-ENT_COEF = 0.008
+ENT_COEF = 0.015
 
 
 def learn(model: PPO, env: VecEnv, steps: int, first_env_seed: int) -> PPO:

@@ -56,9 +56,9 @@ def main() -> None:
             result = evaluate(model, "intersection", episodes=arguments.episodes, n_threads=1)
             print(
                 f"{algorithm.__name__} seed {seed}, {seconds:.0f} CPU s: "
-                f"collisions {result.collision_rate:.2%}, success {result.success_rate:.1%}\n  {env.summary()}",
-                flush=True,
+                f"collisions {result.collision_rate:.2%}, success {result.success_rate:.1%}"
             )
+            print(f"  {env.summary()}", flush=True)
 
 
 if __name__ == "__main__":

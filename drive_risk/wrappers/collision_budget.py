@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections import deque
-from numbers import Real
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,8 @@ from drive_risk.errors import InputError
 
 FORMAT_VERSION = 1
 MIN_RATE = 1e-4
-EXPECTED_COLLISIONS = 10  # the controller's window holds this many when the rate is met
+# Two windows of recent episodes, each as long as it takes to expect this many collisions at the stated rate.
+STEERING_COLLISIONS, JUDGING_COLLISIONS = 10, 50
 MAX_PENALTY = 100.0  # in typical returns
 LARGEST_CHARGE = 6.0  # in typical returns; past it, the other rewards shrink instead
 _MAX_LEVEL = math.log1p(MAX_PENALTY)
@@ -24,6 +25,25 @@ _SIGNIFICANCE = 0.01
 
 class RateOutOfReach(UserWarning):
     """The penalty is at its limit and the learner still collides more often than asked."""
+
+
+class _Window:
+    """Whether each of the last `size` episodes crashed."""
+
+    def __init__(self, size: int, marks: Iterable[bool] = ()) -> None:
+        self.size = size
+        self.marks = deque(marks, size)
+        self.collisions = sum(self.marks)
+
+    @property
+    def rate(self) -> float:
+        return self.collisions / max(len(self.marks), 1)
+
+    def add(self, crashed: bool) -> None:
+        if len(self.marks) == self.size:
+            self.collisions -= self.marks[0]
+        self.marks.append(crashed)
+        self.collisions += crashed
 
 
 class CollisionBudget(VecEnvWrapper):
@@ -46,9 +66,9 @@ class CollisionBudget(VecEnvWrapper):
     def __init__(self, venv: VecEnv, rate: float = 0.01, patience: int = 10_000) -> None:
         if not isinstance(venv, VecEnv):
             raise InputError(f"CollisionBudget wraps a VecEnv, not a {type(venv).__name__}; see make_vec_env")
-        if not (isinstance(rate, Real) and MIN_RATE <= rate < 1):
+        if not (isinstance(rate, int | float | np.number) and MIN_RATE <= rate < 1):
             raise InputError(f"rate is collisions per episode, from {MIN_RATE} to below 1, not {rate!r}")
-        if not (isinstance(patience, Real) and 1 <= patience < math.inf):
+        if not (isinstance(patience, int | float | np.number) and 1 <= patience < math.inf):
             raise InputError(f"patience is a number of episodes, at least 1, not {patience!r}")
         super().__init__(venv)
         self.rate = float(rate)
@@ -58,8 +78,8 @@ class CollisionBudget(VecEnvWrapper):
         self._typical_return = 0.0
         self._strained = 0  # episodes since the penalty was last clearly below its limit
         self._warned = False
-        self._window: deque[bool] = deque(maxlen=math.ceil(EXPECTED_COLLISIONS / rate))
-        self._collisions = 0  # in the window
+        self._steering = _Window(math.ceil(STEERING_COLLISIONS / self.rate))
+        self._judging = _Window(math.ceil(JUDGING_COLLISIONS / self.rate))
         self._returns = np.zeros(self.num_envs)
 
     @property
@@ -69,8 +89,8 @@ class CollisionBudget(VecEnvWrapper):
 
     @property
     def recent_rate(self) -> float:
-        """The collision rate of the last 10 / `rate` training episodes, exploration included."""
-        return self._collisions / max(len(self._window), 1)
+        """The collision rate of the last 50 / `rate` training episodes, exploration included."""
+        return self._judging.rate
 
     @property
     def out_of_reach(self) -> bool:
@@ -83,13 +103,13 @@ class CollisionBudget(VecEnvWrapper):
             verdict = "is out of reach: train longer, explore less or ask for a higher rate"
         elif self._exceeded():
             verdict = "is not met yet: train longer or lower `patience`"
-        elif len(self._window) < (self._window.maxlen or 0):
+        elif len(self._judging.marks) < self._judging.size:
             verdict = "cannot be judged from so few episodes"
         else:
             verdict = "is met, within chance"
         return (
-            f"{self.recent_rate:.2%} of the last {len(self._window):,} training episodes collided, at a "
-            f"penalty of {self.penalty:.3g}; the budget of {self.rate:.2%} {verdict}"
+            f"{self.recent_rate:.2%} of the last {len(self._judging.marks):,} training episodes collided, "
+            f"at a penalty of {self.penalty:.3g}; the budget of {self.rate:.2%} {verdict}"
         )
 
     def reset(self) -> VecEnvObs:
@@ -123,7 +143,7 @@ class CollisionBudget(VecEnvWrapper):
             "episodes": self._episodes,
             "typical_return": self._typical_return,
             "strained": self._strained,
-            "window": "".join("01"[crashed] for crashed in self._window),
+            "window": "".join("01"[crashed] for crashed in self._judging.marks),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -132,19 +152,20 @@ class CollisionBudget(VecEnvWrapper):
             raise InputError(f"this CollisionBudget state has format {state['version']}; upgrade drive_risk")
         self._level, self._typical_return = float(state["level"]), float(state["typical_return"])
         self._episodes, self._strained = int(state["episodes"]), int(state["strained"])
-        self._window = deque((mark == "1" for mark in state["window"]), self._window.maxlen)
-        self._collisions = sum(self._window)
+        marks = [mark == "1" for mark in state["window"]]
+        self._steering = _Window(self._steering.size, marks)
+        self._judging = _Window(self._judging.size, marks)
 
     def _record(self, crashed: bool, episode_return: float) -> None:
         self._episodes += 1
         self._typical_return += (abs(episode_return) - self._typical_return) / self._episodes
-        if len(self._window) == self._window.maxlen:
-            self._collisions -= self._window[0]
-        self._window.append(crashed)
-        self._collisions += crashed
-        excess = min(self.recent_rate / self.rate - 1, 1.0)
+        self._steering.add(crashed)
+        self._judging.add(crashed)
+        excess = min(self._steering.rate / self.rate - 1, 1.0)
         self._level = min(max(self._level + excess / self.patience, 0.0), _MAX_LEVEL)
         self._strained = self._strained + 1 if self._level > 0.95 * _MAX_LEVEL else 0
 
     def _exceeded(self) -> bool:
-        return bool(binom.sf(self._collisions - 1, len(self._window), self.rate) < _SIGNIFICANCE)
+        return bool(
+            binom.sf(self._judging.collisions - 1, len(self._judging.marks), self.rate) < _SIGNIFICANCE
+        )

@@ -1,8 +1,8 @@
 """CVaR adversarial reinforcement learning (Godbout et al.), on SB3's PPO."""
 
-from numbers import Integral, Real
 from typing import Any, Self
 
+import numpy as np
 from stable_baselines3 import PPO
 from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.callbacks import BaseCallback
@@ -22,6 +22,7 @@ ROLLOUT_SIZE = 4096  # transitions per protagonist update, unless n_steps is giv
 MINIBATCHES = 4  # per epoch, unless batch_size is given
 EXPLORING_ENT_COEF = 0.6
 LEARNING_RATE = LinearSchedule(3e-3, 1e-4, 1.0)
+_NUMBER = (int, float, np.number)
 
 
 class CARL(PPO):
@@ -87,17 +88,21 @@ class CARL(PPO):
     def _check_settings(self) -> None:
         if self.format_version > FORMAT_VERSION:
             raise InputError(f"this model has format {self.format_version}; upgrade drive_risk to load it")
-        if not (isinstance(self.budget, Real) and 1 <= self.budget <= MAX_BUDGET):
+        if not (isinstance(self.budget, _NUMBER) and 1 <= self.budget <= MAX_BUDGET):
             raise InputError(
                 f"budget is 1 / alpha and must be from 1 to {MAX_BUDGET:,.0f}, not {self.budget!r}"
             )
-        if not (isinstance(self.antagonist_steps, Integral) and 1 <= self.antagonist_steps <= self.n_steps):
+        if not (
+            isinstance(self.antagonist_steps, int | np.integer) and 1 <= self.antagonist_steps <= self.n_steps
+        ):
             raise InputError(
                 f"antagonist_steps must be a whole number from 1 to n_steps ({self.n_steps}), "
                 f"not {self.antagonist_steps!r}"
             )
-        if not (isinstance(self.exploration_fraction, Real) and 0 <= self.exploration_fraction <= 1):
+        if not (isinstance(self.exploration_fraction, _NUMBER) and 0 <= self.exploration_fraction <= 1):
             raise InputError(f"exploration_fraction must be from 0 to 1, not {self.exploration_fraction!r}")
+        if self.n_steps * self.n_envs < 2:
+            raise InputError("n_steps times the number of envs must be at least 2")
         if self.batch_size < 2:
             raise InputError(f"batch_size must be at least 2, not {self.batch_size}")
         self.budget, self.antagonist_steps = float(self.budget), int(self.antagonist_steps)

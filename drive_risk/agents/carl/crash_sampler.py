@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from drive_risk.agents.encoders import VehicleEncoder
 
 TEMPERING = 0.35  # an untrained sampler draws in proportion to P^(1 − TEMPERING)
-LOGIT_LIMIT = 8.0
+LOGIT_LIMIT = 8.0  # keeps every disturbance possible
 BATCH_EPISODES = 128
 UPDATES = 300
 CHECK_EVERY = 25
@@ -82,9 +82,8 @@ class CrashSampler(nn.Module):
         held = np.arange(len(crashes)) % HELD_OUT == 0
 
         def draw(among: np.ndarray, count: int) -> list[Crash]:
-            return [
-                crashes[i] for i in rng.choice(len(crashes), count, p=among * weights / (among @ weights))
-            ]
+            chances = among * weights / (among @ weights)
+            return [crashes[i] for i in rng.choice(len(crashes), count, p=chances)]
 
         def loss(sample: list[Crash]) -> Tensor:
             return (-POWER * self.log_ratios(sample)).logsumexp(0)

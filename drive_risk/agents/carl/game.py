@@ -44,8 +44,8 @@ class Game(VecEnvWrapper):
         names = [name for name in ("value_loss", "approx_kl") if f"train/{name}" in logged]
         found = {f"antagonist_{name}": logged[f"train/{name}"] for name in names}
         if self._final_ratios:
-            found["likelihood_ratio_mean"] = np.mean(self._final_ratios)
-            found["likelihood_ratio_max"] = np.max(self._final_ratios)
+            found["likelihood_ratio_mean"] = sum(self._final_ratios) / len(self._final_ratios)
+            found["likelihood_ratio_max"] = max(self._final_ratios)
         return {name: float(value) for name, value in found.items()}
 
     def reset(self) -> VecEnvObs:
