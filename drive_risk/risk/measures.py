@@ -24,7 +24,7 @@ def _as_floats(numbers: Tensor | ArrayLike) -> Tensor:
     return tensor if tensor.is_floating_point() else tensor.double()
 
 
-def as_distribution(values: Tensor | ArrayLike, probs: Tensor | ArrayLike | None) -> tuple[Tensor, Tensor]:
+def _as_distribution(values: Tensor | ArrayLike, probs: Tensor | ArrayLike | None) -> tuple[Tensor, Tensor]:
     """Check values and masses that broadcast together; return float tensors whose masses sum to 1."""
     values = _as_floats(values)
     if values.ndim == 0 or values.shape[-1] == 0:
@@ -68,7 +68,7 @@ class RiskMeasure(ABC):
 
         The leading axes broadcast, and the masses are scaled to sum to 1.
         """
-        return self.of_unsorted(*as_distribution(values, probs))
+        return self.of_unsorted(*_as_distribution(values, probs))
 
     @abstractmethod
     def of_unsorted(self, values: Tensor, probs: Tensor) -> Tensor:

@@ -98,9 +98,12 @@ class EnsembleNetwork(BasePolicy):
         """The threshold [batch] that observations carry under the static objective."""
         return read_threshold(obs) if self.static else None
 
-    def forward(self, obs: PyTorchObs) -> Tensor:
+    def scores(self, obs: PyTorchObs, rule: RiskRule) -> Tensor:
         """The score of each action, [batch, actions]."""
-        return self.rule(self.atoms, self.distributions(obs), self.threshold(obs))
+        return rule(self.atoms, self.distributions(obs), self.threshold(obs))
+
+    def forward(self, obs: PyTorchObs) -> Tensor:
+        return self.scores(obs, self.rule)
 
     @torch.no_grad()
     def set_range(self, low: float, high: float) -> None:

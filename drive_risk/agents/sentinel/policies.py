@@ -73,16 +73,19 @@ class SentinelPolicy(DQNPolicy):
         episode_start: np.ndarray | None = None,
         deterministic: bool = False,
     ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
-        """The best-scored action for one observation, or for each of a batch."""
+        return self.best_actions(observation, self.q_net.rule), state
+
+    def best_actions(self, observation: Observation, rule: RiskRule) -> np.ndarray:
+        """The action that `rule` scores best, for one observation or for each of a batch."""
         if self.q_net.training:
             self.set_training_mode(False)
         obs, is_batch = self.obs_to_tensor(observation)
         with torch.inference_mode():
-            scores = self.q_net.forward(obs).cpu().numpy()
+            scores = self.q_net.scores(obs, rule).cpu().numpy()
         if math.isnan(scores.sum()):
             raise InputError("Sentinel's action scores are NaN: an observation or a weight is not finite")
         actions = scores.argmax(1)
-        return (actions if is_batch else actions.squeeze(0)), state
+        return actions if is_batch else actions.squeeze(0)
 
     def obs_to_tensor(self, observation: Observation) -> tuple[Any, bool]:
         network = self.q_net

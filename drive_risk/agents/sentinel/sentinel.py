@@ -37,6 +37,8 @@ class Sentinel(DQN):
     :param target_epistemic_risk: likewise.
     :param objective: "composite" is greedy on the measures at each step. "static" maximises the CVaR of
         the whole episode's return, at the level of `aleatory_risk`.
+    :param neutral_fraction: the first part of `learn` acts and bootstraps on the mean. A learner that fears
+        risk from its first step may never find out that a manoeuvre can succeed.
     :param v_min: with `v_max`, fixes the range of the atoms, which otherwise grows to cover the returns.
     :param mask_probability: the share of the transitions that each member learns from.
     :param ftrl_lambda: how strongly members far from the average are discounted; 0 weighs all equally.
@@ -63,6 +65,7 @@ class Sentinel(DQN):
         target_aleatory_risk: RiskSpec | None = None,
         target_epistemic_risk: RiskSpec | None = None,
         objective: str = "composite",
+        neutral_fraction: float = 0.4,
         n_members: int = 4,
         n_atoms: int = 51,
         v_min: float | None = None,
@@ -99,7 +102,7 @@ class Sentinel(DQN):
         self.format_version = FORMAT_VERSION
         self.aleatory_risk, self.epistemic_risk = aleatory_risk, epistemic_risk
         self.target_aleatory_risk, self.target_epistemic_risk = target_aleatory_risk, target_epistemic_risk
-        self.objective, self.ftrl_lambda = objective, ftrl_lambda
+        self.objective, self.neutral_fraction, self.ftrl_lambda = objective, neutral_fraction, ftrl_lambda
         self.n_members, self.n_atoms, self.v_min, self.v_max = n_members, n_atoms, v_min, v_max
         self.mask_probability, self.transitions_per_update = mask_probability, transitions_per_update
         if _init_setup_model:
@@ -150,17 +153,18 @@ class Sentinel(DQN):
         deterministic: bool = False,
     ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
         """The best-scored actions; unless `deterministic`, each is random with `exploration_rate`."""
-        actions, state = self.policy.predict(observation, state, episode_start, deterministic)
+        actions = self.policy.best_actions(observation, self.q_net.rule)
         return (actions if deterministic else self._explore(actions)), state
 
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
         assert self.replay_buffer is not None
         self.policy.set_training_mode(True)
         self._update_learning_rate(self.policy.optimizer)
+        rule = self._while_learning(self.q_net_target.rule)
         loss = torch.zeros((), device=self.device)
         for _ in range(gradient_steps):
             samples = self.replay_buffer.sample(batch_size, env=self._vec_normalize_env)
-            loss += self._learner.update(samples, self.gamma, self.max_grad_norm, self._n_updates)
+            loss += self._learner.update(samples, rule, self.gamma, self.max_grad_norm, self._n_updates)
             self._n_updates += 1
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
         self.logger.record("train/loss", loss.item() / max(gradient_steps, 1))
@@ -168,6 +172,12 @@ class Sentinel(DQN):
         self.logger.record("risk/v_max", self.q_net.atoms[-1].item())
         if self.search is not None:
             self.logger.record("risk/threshold", self.search.best)
+
+    def dump_logs(self) -> None:
+        # With hundreds of envs, one step ends enough episodes for dozens of identical tables.
+        if self._logged_at != self.num_timesteps:
+            self._logged_at = self.num_timesteps
+            super().dump_logs()
 
     def _rule(self, aleatory: RiskSpec, epistemic: RiskSpec) -> RiskRule:
         rule = RiskRule(parse_risk(aleatory), parse_risk(epistemic), self.ftrl_lambda)
@@ -177,9 +187,13 @@ class Sentinel(DQN):
             )
         return rule
 
+    def _while_learning(self, rule: RiskRule) -> RiskRule:
+        is_early = 1 - self._current_progress_remaining < self.neutral_fraction
+        return RiskRule(Mean(), Mean(), ftrl_lambda=0) if is_early else rule
+
     def _setup_model(self) -> None:
         check_settings(self, self.format_version)
-        self._scale_to_envs()
+        scaled = self._scale_to_envs()
         static = self.objective == "static"
         shape = {"n_members": self.n_members, "static": static}
         rule = self._rule(self.aleatory_risk, self.epistemic_risk)
@@ -206,6 +220,8 @@ class Sentinel(DQN):
         vars(self).update(derived)
         super()._setup_model()
         vars(self).update(given)
+        self._scaled = {name: getattr(self, name) for name in scaled}
+        self._logged_at = -1
         if self.v_min is not None and self.v_max is not None:
             self.q_net.set_range(self.v_min, self.v_max)
             self.q_net_target.set_range(self.v_min, self.v_max)
@@ -213,8 +229,8 @@ class Sentinel(DQN):
         self.search = ThresholdSearch(1.0, self.gamma) if static else None
         self.set_risk()
 
-    def _scale_to_envs(self) -> None:
-        """Fill in the settings left at None. They are not saved, so loading with other envs scales anew."""
+    def _scale_to_envs(self) -> list[str]:
+        """Fill in and name the settings left at None. They are not saved, so each load scales them anew."""
         stride = self.transitions_per_update
         steps = self.train_freq or max(round(stride / self.n_envs), 1)
         collected = self.n_envs * (steps if isinstance(steps, int) else steps[0])
@@ -224,8 +240,9 @@ class Sentinel(DQN):
             "gradient_steps": max(round(collected / stride), 1),
             "target_update_interval": max(round(UPDATES_PER_TARGET_SYNC * stride), self.n_envs),
         }
-        self._scaled = {name: value for name, value in defaults.items() if getattr(self, name) is None}
-        vars(self).update(self._scaled)
+        missing = {name: value for name, value in defaults.items() if getattr(self, name) is None}
+        vars(self).update(missing)
+        return list(missing)
 
     def _setup_learn(
         self,
@@ -252,7 +269,7 @@ class Sentinel(DQN):
         observation: Any = self._last_obs
         if self.search is not None:
             observation = with_threshold(observation, self._episodes.thresholds, self.observation_space)
-        greedy, _ = self.policy.predict(observation)
+        greedy = self.policy.best_actions(observation, self._while_learning(self.q_net.rule))
         actions = self._explore(greedy)
         self._cut_returns(actions != greedy)
         return actions, actions
@@ -279,7 +296,8 @@ class Sentinel(DQN):
         return self.q_net.threshold(obs), self.q_net.distributions(obs), slice(None) if is_batch else 0
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), *self._scaled, "_scaled", "_learner", "_episodes", "search"]
+        untouched = [name for name, value in self._scaled.items() if getattr(self, name) == value]
+        return [*super()._excluded_save_params(), *untouched, "_scaled", "_learner", "_episodes", "search"]
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
         state_dicts, tensors = super()._get_torch_save_params()

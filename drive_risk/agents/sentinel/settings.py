@@ -30,6 +30,7 @@ class Limits(BaseModel):
     buffer_size: Annotated[int, Field(ge=1, le=10**9)]
     n_steps: Annotated[int, Field(ge=1, le=1000)]
     target_update_interval: Count | None
+    neutral_fraction: Fraction
     gamma: Fraction
     tau: Fraction
     exploration_initial_eps: Fraction

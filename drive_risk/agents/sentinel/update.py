@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from drive_risk.agents.sentinel.policies import SentinelPolicy
+from drive_risk.agents.sentinel.rule import RiskRule
 from drive_risk.agents.sentinel.support import Backup, covering_range, first_range, project
 from drive_risk.errors import InputError
 
@@ -28,11 +29,13 @@ class Learner:
         # until it has seen a larger block freed. Untouched, this one costs nothing and saves a third.
         torch.empty(LARGE_BLOCK_BYTES, dtype=torch.uint8)
 
-    def update(self, samples: Any, gamma: float, max_grad_norm: float, n_updates: int) -> Tensor:
+    def update(
+        self, samples: Any, rule: RiskRule, gamma: float, max_grad_norm: float, n_updates: int
+    ) -> Tensor:
         """Take one step on a replay buffer's samples, and return the members' mean cross-entropy."""
         online, optimizer = self.policy.q_net, self.policy.optimizer
         with torch.no_grad():
-            backup = self._backup(samples, gamma)
+            backup = self._backup(samples, rule, gamma)
             if self.watching:
                 self._cover(backup, tail=max(CLIPPED_SHARE, 0.99 - n_updates / UNTRAINED_UPDATES))
             targets = project(backup.returns, backup.probs, online.atoms)
@@ -47,8 +50,8 @@ class Learner:
         optimizer.step()
         return loss.detach()
 
-    def _backup(self, samples: Any, gamma: float) -> Backup:
-        """Each member's own distribution after the one action that the target ensemble scores best."""
+    def _backup(self, samples: Any, rule: RiskRule, gamma: float) -> Backup:
+        """Each member's own distribution after the one action that `rule` picks on the target ensemble."""
         target, following = self.policy.q_net_target, samples.next_observations
         if not math.isfinite(samples.rewards.sum().item()):
             raise InputError("the env gave a reward that is not finite")
@@ -56,7 +59,7 @@ class Learner:
         if target.support[1] == 0:
             self._set_range(*first_range(samples.rewards, discounts))
         probs = target.distributions(following)
-        best = target.rule(target.atoms, probs, target.threshold(following)).argmax(1)
+        best = rule(target.atoms, probs, target.threshold(following)).argmax(1)
         chosen = probs.permute(2, 0, 1, 3)[:, torch.arange(len(best), device=best.device), best]
         return Backup(samples.rewards, discounts, target.atoms, chosen)
 

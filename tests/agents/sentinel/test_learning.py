@@ -141,3 +141,9 @@ def test_the_defaults_learn_with_few_envs_or_many(n_envs):
     model.learn(model.learning_starts + 3072)
     assert model._n_updates == pytest.approx(3072 / 8, abs=2)
     assert model.predict(np.arange(3), deterministic=True)[0].tolist() == [0, 1, 0]
+
+
+def test_learning_acts_on_the_mean_first_and_on_risk_later():
+    model = train(lambda: Chain(1, gamble), 4000, exploration_final_eps=0.05, neutral_fraction=0.7)
+    gambles = model.replay_buffer.actions[: model.replay_buffer.pos].flatten()
+    assert gambles[2000:2700].mean() > 0.9 and gambles[3000:].mean() < 0.1
