@@ -14,6 +14,7 @@ START, GOAL = 0, 9
 MOVES = {"right": (0, 1), "down": (1, 0), "left": (0, -1), "up": (-1, 0)}
 SLIP = 0.05
 STEP_REWARD = -0.035
+CELL_PIXELS = 32
 STEP_LIMIT = gymnasium.spec("drive_risk/RiskyGridworld-v0").max_episode_steps or 0
 
 _ROW, _COLUMN = np.divmod(np.arange(CELLS), COLUMNS)
@@ -51,8 +52,11 @@ class RiskyGridworld(Slipping, gymnasium.Env):
     `drive_risk/RiskyGridworld-v0` truncates after 200 steps.
     """
 
-    def __init__(self) -> None:
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 4}  # noqa: RUF012
+
+    def __init__(self, render_mode: str | None = None) -> None:
         super().__init__(len(MOVES), SLIP)
+        self.render_mode = render_mode
         self.observation_space = spaces.Discrete(CELLS)
         self.action_space = spaces.Discrete(len(MOVES))
         self._cell = START
@@ -67,3 +71,9 @@ class RiskyGridworld(Slipping, gymnasium.Env):
     def step(self, action: int) -> tuple[int, float, bool, bool, dict[str, Any]]:
         cell = self._cell = int(NEXT[self._cell, self._executed(action, self.np_random)])
         return cell, float(REWARD[cell]), bool(ENDS[cell]), False, step_info(cell)
+
+    def render(self) -> Any:
+        """Return an RGB picture: the walker blue, lava orange, the goal green."""
+        colours = np.full((CELLS, 3), 244, np.uint8)
+        colours[LAVA], colours[GOAL], colours[self._cell] = (213, 94, 0), (0, 158, 115), (0, 114, 178)
+        return colours.reshape(ROWS, COLUMNS, 3).repeat(CELL_PIXELS, 0).repeat(CELL_PIXELS, 1)

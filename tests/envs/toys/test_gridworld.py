@@ -34,6 +34,15 @@ def test_it_passes_gymnasiums_checks():
     check_env(gymnasium.make(GRID).unwrapped)
 
 
+def test_the_picture_follows_the_walker():
+    env = gymnasium.make(GRID, render_mode="rgb_array").unwrapped
+    env.reset()
+    before = env.render()
+    env.impose_outcome(DOWN)
+    env.step(DOWN)
+    assert np.argwhere((env.render() != before).any(-1)[::32, ::32]).tolist() == [[0, 0], [1, 0]]
+
+
 def test_walls_lava_and_goal():
     assert walk([UP, LEFT, RIGHT, RIGHT]) == [(0, -0.035, False)] * 2 + [(1, -0.035, False), (2, -1.0, True)]
     around = walk([DOWN] * 2 + [RIGHT] * 9 + [UP] * 2)
