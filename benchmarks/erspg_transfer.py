@@ -10,7 +10,6 @@ import argparse
 import time
 
 from stable_baselines3.common.callbacks import StopTrainingOnMaxEpisodes
-from stable_baselines3.common.utils import LinearSchedule
 
 from drive_risk import ERSPG, VehicleEncoder, evaluate, make_vec_env
 
@@ -28,14 +27,14 @@ SETTINGS = {
     "batch_size": 512,
     "n_epochs": 2,
     "gae_lambda": 0.85,
-    "ent_coef": 0.03,
+    "ent_coef": 0.06,
 }
 
 
 def train_nominal(seed):
-    schedule = {"n_steps": 16, "gradient_steps": 10, "learning_rate": LinearSchedule(2e-3, 5e-4, 1.0)}
+    schedule = {"n_steps": 16, "gradient_steps": 10, "learning_rate": 1e-3}
     env = make_vec_env(NOMINAL, 16, n_threads=1)
-    model = ERSPG("MlpPolicy", env, penalty_warmup=0.5, seed=seed, **schedule, **SETTINGS)
+    model = ERSPG("MlpPolicy", env, penalty_warmup=0.2, seed=seed, **schedule, **SETTINGS)
     return model.learn(5120)
 
 
@@ -49,8 +48,8 @@ def continued(nominal, scenario, seed, **risk):
     return model
 
 
-def report(name, model, seed):
-    result = evaluate(model, AGGRESSIVE, episodes=5000, seed=seed, n_threads=1)
+def report(name, model, seed, scenario=AGGRESSIVE):
+    result = evaluate(model, scenario, episodes=5000, seed=seed, n_threads=1)
     print(f"{name}: collisions {result.collision_rate}, success {result.success_rate}", flush=True)
 
 
@@ -64,6 +63,7 @@ if __name__ == "__main__":
     nominal = continued(start, NOMINAL, seed + 1000)
     nominal.belief = start.belief
     nominal.train()
+    report("nominal, on its own traffic", nominal, args.evaluation_seed, NOMINAL)
     report("nominal", nominal, args.evaluation_seed)
     for risk in ("mean", "entropic:-5"):
         model = continued(start, AGGRESSIVE, seed + 1000, epistemic_risk=risk)

@@ -11,7 +11,7 @@ from scipy import sparse
 from drive_risk.agents.beliefs.base import Belief, Transitions, check_finite
 from drive_risk.errors import InputError
 
-MAX_ENTRIES = 30_000_000  # numbers in one table over models, states and actions; about 1 GB while planning
+MAX_ENTRIES = 30_000_000  # numbers in one table over models, states and actions; planning holds several such
 STICK_ERROR = 0.01  # the share of the prior's variance by which a sparse draw may be off
 
 

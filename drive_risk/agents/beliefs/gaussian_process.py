@@ -9,7 +9,7 @@ from drive_risk.agents.beliefs.gp_regression import FIT_POINTS, Functions, defau
 from drive_risk.errors import InputError, import_extra
 
 MAX_STATE_SIZE = 64
-MAX_KERNEL_ENTRIES = 100_000_000  # outputs x points x inducing points; about 2.5 GB while sampling
+MAX_KERNEL_ENTRIES = 100_000_000  # outputs x points x inducing points; sampling holds several such arrays
 
 
 class StateLayout:

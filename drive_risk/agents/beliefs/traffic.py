@@ -39,8 +39,8 @@ class TrafficBelief(Belief):
 
     :param scenario: gives the road, the reward and any parameter without a range.
     :param ranges: the bounds of a uniform prior, for each parameter to infer.
-    :param n_simulations: episodes from which the likelihood is learned, on first use. With fewer than
-        the default, the intervals are too narrow.
+    :param n_simulations: episodes from which the likelihood is learned, on first use.
+        `TRUSTED_EPISODES` was calibrated for the default.
     """
 
     learned = ("evidence", "circumstances", "exposure", "n_episodes")
