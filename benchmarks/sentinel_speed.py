@@ -6,6 +6,7 @@ python benchmarks/sentinel_speed.py
 import time
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 
 import gymnasium as gym
 import numpy as np
@@ -15,7 +16,7 @@ from stable_baselines3 import DQN
 
 from drive_risk import Sentinel, VehicleEncoder
 
-ROUNDS = 15
+ROUNDS = 9
 
 
 class Noise(gym.Env):
@@ -44,35 +45,31 @@ def microseconds(calls: list[Callable[[], object]], repeats: int) -> np.ndarray:
     return 1e6 * np.median(times, axis=0)
 
 
+def warmed(algorithm: type, n_actions: int, **policy_kwargs: object) -> DQN:
+    """A model with a filled buffer and a few updates behind it."""
+    model = algorithm(
+        "MlpPolicy", Noise(n_actions), policy_kwargs=policy_kwargs, learning_starts=1000, device="cpu"
+    )
+    return model.learn(1050)
+
+
 def main() -> None:
     torch.set_num_threads(1)
     print("network, actions: update of Sentinel, QR-DQN (ratio); predict of Sentinel, DQN (ratio); in µs")
     networks = {
-        "64-64": {"net_arch": [64, 64]},
-        "256-256": {"net_arch": [256, 256]},
-        "encoder, 128": {"net_arch": [128], "features_extractor_class": VehicleEncoder},
+        "64-64, first shared": ({"net_arch": [64, 64]}, 1),
+        "64-64, both shared": ({"net_arch": [64, 64]}, 2),
+        "256-256, first shared": ({"net_arch": [256, 256]}, 1),
+        "encoder and 128, shared": ({"net_arch": [128], "features_extractor_class": VehicleEncoder}, 1),
     }
-    for name, network in networks.items():
-        for n_actions in (3, 5):
-            sentinel, qrdqn, dqn = (
-                algorithm(
-                    "MlpPolicy",
-                    Noise(n_actions),
-                    policy_kwargs=network | own,
-                    learning_starts=1000,
-                    device="cpu",
-                ).learn(1050)
-                for algorithm, own in ((Sentinel, {}), (QRDQN, {"n_quantiles": 51}), (DQN, {}))
-            )
-            obs = Noise.observation_space.sample()
-            update = microseconds([partial(model.train, 10, 256) for model in (sentinel, qrdqn)], 1) / 10
-            predict = microseconds(
-                [partial(m.predict, obs, deterministic=True) for m in (sentinel, dqn)], 100
-            )
-            figures = (
-                f"{ours:.0f}, {theirs:.0f} ({ours / theirs:.2f})" for ours, theirs in (update, predict)
-            )
-            print(f"{name}, {n_actions}: {'; '.join(figures)}")
+    obs = Noise.observation_space.sample()
+    for (name, (network, shared)), n_actions in product(networks.items(), (3, 5)):
+        sentinel = warmed(Sentinel, n_actions, shared_layers=shared, **network)
+        qrdqn, dqn = warmed(QRDQN, n_actions, n_quantiles=51, **network), warmed(DQN, n_actions, **network)
+        update = microseconds([partial(model.train, 10, 256) for model in (sentinel, qrdqn)], 1) / 10
+        predict = microseconds([partial(m.predict, obs, deterministic=True) for m in (sentinel, dqn)], 100)
+        figures = (f"{ours:.0f}, {theirs:.0f} ({ours / theirs:.2f})" for ours, theirs in (update, predict))
+        print(f"{name}, {n_actions}: {'; '.join(figures)}")
 
 
 if __name__ == "__main__":

@@ -53,6 +53,7 @@ class Sentinel(DQN):
     policy: SentinelPolicy
     q_net: EnsembleNetwork  # type: ignore[assignment]
     q_net_target: EnsembleNetwork  # type: ignore[assignment]
+    _logged_at: int
 
     def __init__(
         self,
