@@ -13,7 +13,8 @@ class InputError(ValueError):
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
     """Build the error for a name outside `known`, offering the nearest one or else all of them."""
     names = sorted(known)
-    nearest = get_close_matches(str(name), names, n=1)
+    folded = {known_name.casefold(): known_name for known_name in names}
+    nearest = [folded[match] for match in get_close_matches(str(name).casefold(), folded, n=1)]
     hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(names)}"
     return InputError(f"unknown {kind} {name!r}; {hint}")
 

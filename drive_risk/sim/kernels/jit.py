@@ -3,6 +3,7 @@
 import hashlib
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -29,7 +30,8 @@ def inlined(function: Function) -> Function:
 def entry(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL, and its machine code is kept on disk."""
     compiled = numba.njit(nogil=True, _nrt=False, error_model="numpy", no_cfunc_wrapper=True)(function)
-    compiled._cache = _EngineCache(function)
+    with suppress(RuntimeError):  # no folder is writable, so every process compiles for itself
+        compiled._cache = _EngineCache(function)
     return compiled
 
 
@@ -44,6 +46,10 @@ class _EngineCache(FunctionCache):
         if found is None:
             _announce_compilation()
         return found
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):  # a full disk costs only the next start's time
+            super().save_overload(sig, data)
 
 
 @cache
