@@ -14,6 +14,7 @@ from drive_risk.sim.kernels import overtaking_plan as plan
 from drive_risk.sim.kernels.drivers import COMMANDS
 from drive_risk.sim.kernels.episodes import RESTART, run
 from drive_risk.sim.kernels.scene import INTERSECTION, OVERTAKING, PATH
+from drive_risk.sim.kernels.sharing import FINISHED, new_counters
 from drive_risk.sim.records import CAR
 from drive_risk.sim.traffic import Traffic
 
@@ -100,17 +101,20 @@ class CompiledTraffic(Traffic):
         count, width = len(chosen), self.cars.shape[1]
         observations = np.zeros((count, math.prod(self._shape)), np.float32)
         state = (self._scenes, self.slots, self.cars, self.facts, self._film)
-
-        def run_share(share: slice) -> None:
-            run(*state, np.empty(width, PATH), chosen[share], commands[share], observations[share])
-
         threads = max(min(self._workers, count * width * self._frames // MIN_SHARE), 1)
-        shares = [slice(k * count // threads, (k + 1) * count // threads) for k in range(threads)]
-        jobs = [self._pool.submit(run_share, share) for share in shares[1:]]
-        run_share(shares[0])
-        for job, share in zip(jobs, shares[1:], strict=True):
-            if job.cancel():  # its thread got no core, as happens beside torch's
-                run_share(share)
-            else:
-                job.result()
+        counters, errors = new_counters(threads), []
+
+        def work(thread: int) -> None:
+            try:
+                run(*state, np.empty(width, PATH), chosen, commands, observations, counters, thread)
+            except BaseException as error:
+                errors.append(error)
+                counters[FINISHED] = count  # releases the waiting thread
+
+        # A helper that gets no core in time, as happens beside torch, finds nothing left and delays nobody.
+        for helper in range(1, threads):
+            self._pool.submit(work, helper)
+        work(0)
+        if errors:
+            raise errors[0]
         return observations.reshape(count, *self._shape)

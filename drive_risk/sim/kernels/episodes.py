@@ -10,6 +10,7 @@ from drive_risk.sim.kernels.observations import observe
 from drive_risk.sim.kernels.population import WARM_UP_SECONDS, join_junction, populate, turn_over
 from drive_risk.sim.kernels.safety import note_frame, note_step, start_facts
 from drive_risk.sim.kernels.scene import INTERSECTION, OVERTAKING
+from drive_risk.sim.kernels.sharing import FINISHED, claim, fetch_and_add
 from drive_risk.sim.records import Record
 
 RESTART = -1  # in place of a command
@@ -27,34 +28,44 @@ def run(
     chosen: Record,
     commands: Record,
     observations: Record,
+    counters: Record,
+    thread: int,
 ) -> None:
     """Give slot `chosen[k]` `commands[k]`, and fill `observations[k]` and the slot's facts.
 
     `film[slot, frame]` receives the cars after each frame, unless it is empty. `paths` is scratch space.
+    Threads that pass the same zeroed `counters` share the work, and thread 0 returns when all of it is
+    done. It spins, since the rest takes microseconds and waking a thread would take longer.
     """
     scene = scenes[0]
-    for k in range(len(chosen)):
-        index = chosen[k]
-        slot, row, own = slots[index], all_cars[index], facts[index]
-        if commands[k] == RESTART:
-            _restart(scene, slot, row, paths)
-            start_facts(own, row[slot.ego])
-            observe(scene, slot, row[: slot.count], observations[k])
-        else:
-            cars = row[: slot.count]
-            obey(scene, slot, cars[slot.ego], commands[k])
-            own.braking = 0.0
-            for frame in range(scene.frames):
-                advance(scene, slot, cars, paths)
-                note_frame(own, cars, cars[slot.ego], scene.dt)
-                if len(film):
-                    for car in range(len(cars)):
+    finished, (first, last) = 0, claim(counters, thread, len(chosen))
+    while first < last:
+        for k in range(first, last):
+            index = chosen[k]
+            slot, row, own = slots[index], all_cars[index], facts[index]
+            if commands[k] == RESTART:
+                _restart(scene, slot, row, paths)
+                start_facts(own, row[slot.ego])
+                observe(scene, slot, row[: slot.count], observations[k])
+            else:
+                cars = row[: slot.count]
+                obey(scene, slot, cars[slot.ego], commands[k])
+                own.braking = 0.0
+                for frame in range(scene.frames):
+                    advance(scene, slot, cars, paths)
+                    note_frame(own, cars, cars[slot.ego], scene.dt)
+                    for car in range(len(cars) if len(film) else 0):
                         film[index, frame, car] = cars[car]
-            observe(scene, slot, cars, observations[k])
-            if scene.layout in (INTERSECTION, OVERTAKING):
-                turn_over(scene, slot, row)
-                rank_afresh(row[: slot.count])
-        _note_progress(scene, slot, row[: slot.count], own)
+                observe(scene, slot, cars, observations[k])
+                if scene.layout in (INTERSECTION, OVERTAKING):
+                    turn_over(scene, slot, row)
+                    rank_afresh(row[: slot.count])
+            _note_progress(scene, slot, row[: slot.count], own)
+        finished += last - first
+        first, last = claim(counters, thread, len(chosen))
+    fetch_and_add(counters, FINISHED, finished)
+    while thread == 0 and fetch_and_add(counters, FINISHED, 0) < len(chosen):
+        pass
 
 
 @kernel

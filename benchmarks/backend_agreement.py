@@ -1,0 +1,19 @@
+"""Evaluates trained runs on highway-env itself, beside the engine on the same seeds.
+
+python benchmarks/backend_agreement.py RUN [RUN ...]
+"""
+
+import sys
+
+from drive_risk import Evaluation, evaluate, load
+
+EPISODES = 300
+
+if __name__ == "__main__":
+    for folder in sys.argv[1:]:
+        reported = Evaluation.load(folder)
+        replayed = evaluate(load(folder), reported.scenario, episodes=EPISODES, backend="highway-env")
+        endings = [run.episodes[["outcome", "length"]].head(EPISODES) for run in (reported, replayed)]
+        print(
+            f"{reported!r}\n{replayed!r}\nsame outcome and length: {endings[0].eq(endings[1]).all(axis=1).sum()}"
+        )
