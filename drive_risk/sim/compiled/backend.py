@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -10,16 +9,15 @@ import numpy as np
 from drive_risk.errors import InputError
 from drive_risk.sim.blueprint import Blueprint
 from drive_risk.sim.compiled.tables import build_scene
+from drive_risk.sim.compiled.threads import Threads
 from drive_risk.sim.kernels import overtaking_plan as plan
 from drive_risk.sim.kernels.drivers import COMMANDS
 from drive_risk.sim.kernels.episodes import RESTART, run
 from drive_risk.sim.kernels.scene import INTERSECTION, OVERTAKING, PATH
-from drive_risk.sim.kernels.sharing import FINISHED, new_counters
 from drive_risk.sim.records import CAR
 from drive_risk.sim.traffic import Traffic
 
 MAX_BYTES = 8 * 2**30  # of cars and observations, over all slots
-MIN_SHARE = 4_000  # car-frames, about 0.1 ms: less than that is not worth waking a thread for
 
 
 class CompiledTraffic(Traffic):
@@ -35,7 +33,7 @@ class CompiledTraffic(Traffic):
         scene = self._scenes[0]
         self._shape = blueprint.sample.observation_space.shape if observe else (0,)
         self._commands = np.array([COMMANDS.index(a) for a in blueprint.sample.action_type.actions.values()])
-        self._frames, self._record, self._workers = int(scene["frames"]), record, workers
+        self._frames, self._record, self._threads = int(scene["frames"]), record, Threads(workers)
         # The most cars that one step can add. The junction's queues have no bound, so rows grow as needed.
         stream = math.ceil((plan.STREAM_AHEAD + 100 * scene["step_seconds"]) / plan.MIN_ONCOMING_GAP)
         self._arrivals = {INTERSECTION: 1, OVERTAKING: stream}.get(int(scene["layout"]), 0)
@@ -48,17 +46,13 @@ class CompiledTraffic(Traffic):
         self._streams = [np.random.PCG64(seed) for seed in np.random.SeedSequence().spawn(n)]
         self._attach()
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "_pool"}
-
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._attach()
 
     def _attach(self) -> None:
-        """Set up what no copy may share: the streams' addresses and the threads."""
+        """Point the slots at their streams, which a copy has at other addresses."""
         self.slots["stream"] = [stream.ctypes.bit_generator.value for stream in self._streams]
-        self._pool = ThreadPoolExecutor(max(self._workers - 1, 1))
 
     def reset(
         self, chosen: np.ndarray, seeds: Sequence[int | None] | None, traffic: np.ndarray
@@ -87,7 +81,7 @@ class CompiledTraffic(Traffic):
         return list(self._film[slot, :, :count].copy()) if count else [self.cars_of(slot)]
 
     def close(self) -> None:
-        self._pool.shutdown()
+        self._threads.close()
         super().close()
 
     def _make_room(self, cars: int) -> None:
@@ -101,20 +95,9 @@ class CompiledTraffic(Traffic):
         count, width = len(chosen), self.cars.shape[1]
         observations = np.zeros((count, math.prod(self._shape)), np.float32)
         state = (self._scenes, self.slots, self.cars, self.facts, self._film)
-        threads = max(min(self._workers, count * width * self._frames // MIN_SHARE), 1)
-        counters, errors = new_counters(threads), []
 
-        def work(thread: int) -> None:
-            try:
-                run(*state, np.empty(width, PATH), chosen, commands, observations, counters, thread)
-            except BaseException as error:
-                errors.append(error)
-                counters[FINISHED] = count  # releases the waiting thread
+        def work(counters: np.ndarray, thread: int) -> None:
+            run(*state, np.empty(width, PATH), chosen, commands, observations, counters, thread)
 
-        # A helper that gets no core in time, as happens beside torch, finds nothing left and delays nobody.
-        for helper in range(1, threads):
-            self._pool.submit(work, helper)
-        work(0)
-        if errors:
-            raise errors[0]
+        self._threads.run(work, count, count * width * self._frames)
         return observations.reshape(count, *self._shape)

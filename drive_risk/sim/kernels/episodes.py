@@ -14,6 +14,7 @@ from drive_risk.sim.kernels.sharing import FINISHED, claim, fetch_and_add
 from drive_risk.sim.records import Record
 
 RESTART = -1  # in place of a command
+PATIENCE = 20_000  # spins, about 0.1 ms
 EXIT_DISTANCE = 25.0  # m along an exit road
 
 
@@ -34,8 +35,8 @@ def run(
     """Give slot `chosen[k]` `commands[k]`, and fill `observations[k]` and the slot's facts.
 
     `film[slot, frame]` receives the cars after each frame, unless it is empty. `paths` is scratch space.
-    Threads that pass the same zeroed `counters` share the work, and thread 0 returns when all of it is
-    done. It spins, since the rest takes microseconds and waking a thread would take longer.
+    Threads that pass the same zeroed `counters` share the work, and thread 0 then spins briefly for the
+    others, since their rest usually takes less time than being woken would.
     """
     scene = scenes[0]
     finished, (first, last) = 0, claim(counters, thread, len(chosen))
@@ -64,8 +65,9 @@ def run(
         finished += last - first
         first, last = claim(counters, thread, len(chosen))
     fetch_and_add(counters, FINISHED, finished)
-    while thread == 0 and fetch_and_add(counters, FINISHED, 0) < len(chosen):
-        pass
+    for _ in range(PATIENCE if thread == 0 else 0):
+        if fetch_and_add(counters, FINISHED, 0) == len(chosen):
+            break
 
 
 @kernel
