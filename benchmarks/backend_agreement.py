@@ -14,6 +14,5 @@ if __name__ == "__main__":
         reported = Evaluation.load(folder)
         replayed = evaluate(load(folder), reported.scenario, episodes=EPISODES, backend="highway-env")
         endings = [run.episodes[["outcome", "length"]].head(EPISODES) for run in (reported, replayed)]
-        print(
-            f"{reported!r}\n{replayed!r}\nsame outcome and length: {endings[0].eq(endings[1]).all(axis=1).sum()}"
-        )
+        same = endings[0].eq(endings[1]).all(axis=1).sum()
+        print(f"{reported!r}\n{replayed!r}\nsame outcome and length: {same}")

@@ -8,7 +8,7 @@ there, with the preset's own reward and the same settings.
 import argparse
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from stable_baselines3 import PPO
@@ -25,19 +25,23 @@ SHARED: dict[str, Any] = {
     "n_steps": 32,
     "batch_size": 512,
     "n_epochs": 3,
-    "gae_lambda": 0.8,
     "normalize_advantage": False,
-    "policy_kwargs": {
-        "net_arch": [64],
-        "activation_fn": nn.ReLU,
-        "features_extractor_class": VehicleEncoder,
-        "features_extractor_kwargs": {"widths": [32, 32]},
-    },
 }
-# preset -> the warm start's steps, collision reward and entropy coefficient; then CARL's budget
+
+
+class Plan(NamedTuple):
+    warm_steps: int
+    warm_collision_reward: float
+    warm_ent_coef: float
+    steps: int
+    widths: list[int]
+    gae_lambda: float
+    budget: float  # the only setting that PPO does not share
+
+
 PLANS = {
-    "overtaking-hazards": (800_000, 0.0, 0.02, 5),
-    "intersection-hazards": (400_000, -0.5, 0.04, 25),
+    "overtaking-hazards": Plan(800_000, 0.0, 0.02, 1_400_000, [48, 48, 64], 0.6, budget=5),
+    "intersection-hazards": Plan(400_000, -0.5, 0.04, 600_000, [32, 32], 0.8, budget=25),
 }
 ENT_COEF = 0.015
 
@@ -47,19 +51,22 @@ def learn(model: PPO, env: VecEnv, steps: int, first_env_seed: int) -> PPO:
     return model.learn(steps, log_interval=None)
 
 
-def train_pair(preset: str, seed: int, steps: int) -> dict[str, PPO]:
-    warm_steps, collision, ent_coef, budget = PLANS[preset]
+def train_pair(preset: str, seed: int) -> dict[str, PPO]:
+    warm_steps, collision, ent_coef, steps, widths, gae_lambda, budget = PLANS[preset]
+    network = {"net_arch": [64], "activation_fn": nn.ReLU, "features_extractor_class": VehicleEncoder}
+    network["features_extractor_kwargs"] = {"widths": widths}
+    shared = SHARED | {"gae_lambda": gae_lambda, "policy_kwargs": network}
     scenario, first = load_scenario(preset), 10**9 + 10**6 * seed
     mild = Scenario.model_validate(
         scenario.model_dump() | {"reward": scenario.reward.model_dump() | {"collision": collision}}
     )
     env: VecEnv = CollisionBudget(make_vec_env(mild, 128, n_threads=1), 0.03, warm_steps // 25)
-    warm = learn(PPO("MlpPolicy", env, 2e-3, ent_coef=ent_coef, seed=seed, **SHARED), env, warm_steps, first)
+    warm = learn(PPO("MlpPolicy", env, 2e-3, ent_coef=ent_coef, seed=seed, **shared), env, warm_steps, first)
 
     models = {}
     for algorithm, own in ((PPO, {}), (CARL, {"budget": budget, "exploration_fraction": 0})):
         env, rate = make_vec_env(scenario, 128, n_threads=1), LinearSchedule(1.5e-3, 1e-4, 1.0)
-        model = algorithm("MlpPolicy", env, rate, ent_coef=ENT_COEF, seed=seed, **SHARED, **own)
+        model = algorithm("MlpPolicy", env, rate, ent_coef=ENT_COEF, seed=seed, **shared, **own)
         model.policy.load_state_dict(warm.policy.state_dict())
         models[algorithm.__name__] = learn(model, env, steps, first + 1000)
     return models
@@ -73,17 +80,16 @@ def describe(outcomes: np.ndarray) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--presets", nargs="+", choices=list(PLANS), default=list(PLANS))
-    parser.add_argument("--steps", type=int, default=600_000)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--episodes", type=int, default=10_000)
     parser.add_argument("--keep", type=Path, help="a folder for the models")
     arguments = parser.parse_args()
 
     for preset in arguments.presets:
         pooled: dict[str, list[np.ndarray]] = {}
-        for seed in range(arguments.seeds):
+        for seed in arguments.seeds:
             start = time.process_time()
-            for name, model in train_pair(preset, seed, arguments.steps).items():
+            for name, model in train_pair(preset, seed).items():
                 first = 1_000_000 + seed * arguments.episodes
                 result = evaluate(model, preset, episodes=arguments.episodes, seed=first, n_threads=1)
                 pooled.setdefault(name, []).append(result.episodes["outcome"].to_numpy())

@@ -17,7 +17,8 @@ from drive_risk import make_vec_env
 
 IMPORTS = "import time, resource, numpy; from drive_risk import make_vec_env\n"
 START = IMPORTS + (
-    "start = time.perf_counter(); env = make_vec_env('intersection', 8); env.reset(); env.step(numpy.ones(8))\n"
+    "start = time.perf_counter()\n"
+    "env = make_vec_env('intersection', 8); env.reset(); env.step(numpy.ones(8))\n"
     "print(time.perf_counter() - start)"
 )
 MEMORY = IMPORTS + (
@@ -62,5 +63,5 @@ if __name__ == "__main__":
         print(f"{scenario}, {10 * cars} cars against {cars}: {many / few:.1f} times the time")
     one, two = np.median([[training_seconds(threads) for threads in (1, 2)] for _ in range(3)], axis=0)
     print(
-        f"PPO on {torch.get_num_threads()} torch threads: {one:.2f} s with 1 engine thread, {two:.2f} s with 2"
+        f"PPO, {torch.get_num_threads()} torch threads: {one:.2f} s with 1 engine thread, {two:.2f} s with 2"
     )
