@@ -157,7 +157,7 @@ def test_one_writer_at_a_time(cli, run_folder):
         ("intersection --set min_success=50", "min_success"),
         ("intersection --set reward.crash=-1", "crash"),
         ("intersection --agent ppo --set gamma=2", "gamma"),
-        ("intersection --agent ppo --set batch_size=1", "batch_size"),
+        ("intersection --agent ppo --set batch_size=1 --set normalize_advantage=true", "batch_size"),
         ("intersection --agent dqn --set learning_rate=[1e-3]", "learning_rate"),
         ("intersection --agent dqn --set learning_rate=-1", "learning_rate"),
         ("intersection --agent carl", "disturbances"),

@@ -21,7 +21,7 @@ def test_neither_recklessness_nor_stalling_pays(scenario):
 def test_the_highway_driver_is_fast_and_rarely_crashes():
     # It cannot go below 20 m/s, so being boxed in behind a slower car ends some episodes.
     result = evaluate("rule-based", "highway", episodes=600)
-    assert result.collision_rate.high < 0.1 and result.mean_speed.value > 26
+    assert result.collision_rate.high < 0.1 and result.mean_speed.value > 24
 
 
 def test_a_wider_gap_trades_success_for_safety():

@@ -23,7 +23,8 @@ def test_the_best_checkpoint_is_kept_and_reported(tmp_path, monkeypatch):
         return next(scores)
 
     monkeypatch.setattr(SafetyEvalCallback, "score", score)
-    done = complete(tmp_path, small_run(steps=256, eval_freq=64), n_threads=1, report=False)
+    run = small_run(steps=256, eval_freq=64, collision_budget=None)
+    done = complete(tmp_path, run, n_threads=1, report=False)
     model = load(tmp_path)
     assert done.notes == ["Kept the checkpoint at 128 of 256 steps."]
     kept = torch.nn.utils.parameters_to_vector(model.policy.parameters())
