@@ -33,7 +33,8 @@ class CompiledTraffic(Traffic):
         scene = self._scenes[0]
         self._shape = blueprint.sample.observation_space.shape if observe else (0,)
         self._commands = np.array([COMMANDS.index(a) for a in blueprint.sample.action_type.actions.values()])
-        self._frames, self._record, self._threads = int(scene["frames"]), record, Threads(workers)
+        self._frames, self._record = int(scene["frames"]), record
+        self._resetting, self._stepping = Threads(workers), Threads(workers)  # each learns its own pace
         # The most cars that one step can add. The junction's queues have no bound, so rows grow as needed.
         stream = math.ceil((plan.STREAM_AHEAD + 100 * scene["step_seconds"]) / plan.MIN_ONCOMING_GAP)
         self._arrivals = {INTERSECTION: 1, OVERTAKING: stream}.get(int(scene["layout"]), 0)
@@ -62,7 +63,7 @@ class CompiledTraffic(Traffic):
                 self._streams[slot].state = np.random.PCG64(seed).state
         self.slots["traffic"][chosen] = traffic
         self._filmed[chosen] = 0
-        return self._run(chosen, np.full(len(chosen), RESTART))
+        return self._run(self._resetting, chosen, np.full(len(chosen), RESTART))
 
     def step(self, chosen: np.ndarray, actions: np.ndarray, forces: np.ndarray | None) -> np.ndarray:
         if self._arrivals:
@@ -74,14 +75,15 @@ class CompiledTraffic(Traffic):
                 self.cars[f"forced_{name}"][where] = forces[name][given]
         if self._record:
             self._filmed[chosen] = self.slots["count"][chosen]
-        return self._run(chosen, self._commands[actions])
+        return self._run(self._stepping, chosen, self._commands[actions])
 
     def frames(self, slot: int) -> list[np.ndarray]:
         count = self._filmed[slot]
         return list(self._film[slot, :, :count].copy()) if count else [self.cars_of(slot)]
 
     def close(self) -> None:
-        self._threads.close()
+        self._resetting.close()
+        self._stepping.close()
         super().close()
 
     def _make_room(self, cars: int) -> None:
@@ -91,7 +93,7 @@ class CompiledTraffic(Traffic):
             film[: len(self._film), : self._film.shape[1], : self._film.shape[2]] = self._film
             self._film = film
 
-    def _run(self, chosen: np.ndarray, commands: np.ndarray) -> np.ndarray:
+    def _run(self, threads: Threads, chosen: np.ndarray, commands: np.ndarray) -> np.ndarray:
         count, width = len(chosen), self.cars.shape[1]
         observations = np.zeros((count, math.prod(self._shape)), np.float32)
         state = (self._scenes, self.slots, self.cars, self.facts, self._film)
@@ -99,5 +101,5 @@ class CompiledTraffic(Traffic):
         def work(counters: np.ndarray, thread: int) -> None:
             run(*state, np.empty(width, PATH), chosen, commands, observations, counters, thread)
 
-        self._threads.run(work, count, count * width * self._frames)
+        threads.run(work, count, count * width * self._frames)
         return observations.reshape(count, *self._shape)
