@@ -11,7 +11,7 @@ from drive_risk.envs.registration import preset_files
 from drive_risk.envs.schema import Scenario
 from drive_risk.errors import InputError, unknown_name
 from drive_risk.files import first_problem, read_toml
-from drive_risk.sim.config import merge, resolve_config, step_limit
+from drive_risk.sim.config import ARRIVAL_KEYS, merge, resolve_config, step_limit
 
 __all__ = ["Scenario", "ScenarioLike", "load_scenario", "preset_names"]
 
@@ -95,11 +95,10 @@ def _check_fit(scenario: Scenario) -> None:
     """Refuse tables that the base would ignore."""
     config, problem = scenario.config, None
     viewed = scenario.observation.kind == "view"
-    arrival_keys = {"spawn_probability", "vehicles_density", "oncoming_gap"}
     disturbed = {name for name, chance in scenario.disturbances if chance}
     if scenario.goal == "arrive" and not scenario.has_goal:
         problem = f"{scenario.base} has no goal to arrive at"
-    elif scenario.traffic.arrival_rate and arrival_keys.isdisjoint(config):
+    elif scenario.traffic.arrival_rate and ARRIVAL_KEYS.keys().isdisjoint(config):
         problem = f"no cars arrive on {scenario.base}, so arrival_rate would do nothing"
     elif "failure_to_yield" in disturbed and scenario.road != "intersection":
         problem = "failure_to_yield needs an intersection"

@@ -36,6 +36,8 @@ AMOUNTS = {
     "oncoming_gap": (1, 10_000),
     "horizon": (1, 1_000),
 }
+# The config keys that the arrival rate scales, with the power that it enters by.
+ARRIVAL_KEYS = {"spawn_probability": 1, "vehicles_density": 1, "oncoming_gap": -1}
 # Observation classes whose `type` is not their name.
 _SHORT_NAMES = {
     "KinematicObservation": "Kinematics",

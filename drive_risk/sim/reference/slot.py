@@ -7,12 +7,10 @@ import numpy as np
 from highway_env.utils import get_class_path
 
 from drive_risk.sim.blueprint import Blueprint
+from drive_risk.sim.config import ARRIVAL_KEYS
 from drive_risk.sim.isolation import Isolation
 from drive_risk.sim.probe import Probe
 from drive_risk.sim.reference.tuned_driver import TunedDriver
-
-# The config keys that the arrival rate scales, with the power that it enters by.
-ARRIVAL_KEYS = {"spawn_probability": 1, "vehicles_density": 1, "oncoming_gap": -1}
 
 
 class Report(NamedTuple):
