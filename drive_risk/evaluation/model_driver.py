@@ -17,7 +17,7 @@ ROW_BLOCK = 32
 
 
 class ModelDriver:
-    """Calls `model.predict` deterministically, with a fixed row and its own recurrent state for each slot.
+    """Calls `model.predict` deterministically. A recurrent model has a fixed row and state for each slot.
 
     `observation` holds what the model was last shown.
     """
@@ -26,14 +26,16 @@ class ModelDriver:
         _check_weights(model)
         self._model = model
         self._observers = _fitting_observers(model, batch)
-        self._rows = ROW_BLOCK * math.ceil(batch.n / ROW_BLOCK)
+        self._rows = 0
         self._state: Any = None
         self.observation: Observation = None
 
     def __call__(self, obs: Observation, rewards: np.ndarray, starts: np.ndarray, slots: np.ndarray) -> Any:
         for observe in self._observers:
             obs = observe(obs, rewards, starts, slots)
-        self.observation = self._placed(obs, self.observation, slots)
+        if self._state is None:  # so the rows of finished slots can go; the first call has every slot
+            slots, self._rows = np.arange(len(slots)), ROW_BLOCK * math.ceil(len(slots) / ROW_BLOCK)
+        self.observation = self._placed(obs, slots)
         episode_start = np.ones(self._rows, bool)
         episode_start[slots] = starts
         actions, self._state = self._model.predict(
@@ -41,12 +43,12 @@ class ModelDriver:
         )
         return np.asarray(actions)[slots]
 
-    def _placed(self, obs: Observation, rows: Observation, slots: np.ndarray) -> Observation:
+    def _placed(self, obs: Observation, slots: np.ndarray) -> Observation:
         if isinstance(obs, dict):
-            return {key: self._placed(part, rows and rows[key], slots) for key, part in obs.items()}
+            return {key: self._placed(part, slots) for key, part in obs.items()}
         if np.isnan(obs).any():
             raise InputError("the model's observations hold NaN; check the wrappers of its env")
-        rows = np.repeat(obs[:1], self._rows, axis=0) if rows is None else rows.copy()
+        rows = np.repeat(obs[:1], self._rows, axis=0)
         rows[slots] = obs
         return rows
 

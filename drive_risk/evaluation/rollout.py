@@ -17,6 +17,8 @@ from drive_risk.errors import InputError
 from drive_risk.evaluation.drivers import Driver, Policy, checked_actions, make_driver, policy_name
 from drive_risk.evaluation.intervals import check_fraction
 from drive_risk.evaluation.result import Evaluation
+from drive_risk.sim.backends import choose_backend
+from drive_risk.sim.blueprint import Blueprint
 from drive_risk.wrappers.episode_log import EPISODE, EpisodeLog, episode_table
 
 FINAL_SEED = 1_000_000  # where the seeds of reported figures start
@@ -25,7 +27,7 @@ MAX_EPISODES = 10_000_000
 MAX_SEED = 2**62
 MAX_STEPS = 100_000  # in one episode; an env that goes past this has no time limit
 DRAWN = -1  # in place of a disturbance: leave it to chance
-BATCH_SIZES = {"compiled": 512, "highway-env": 8}
+BATCH_SIZES = {"compiled": 512, "highway-env": 8}  # highway-env's slots gain nothing from company
 
 
 def evaluate(
@@ -113,8 +115,7 @@ def _open_batch(
     scenario: Scenario, episodes: int, backend: str, batch_size: int | None, n_threads: int | None
 ) -> Batch:
     if batch_size is None:
-        # A slot of highway-env is slow to build and gains nothing from company.
-        with closing(Batch(scenario, 1, backend=backend, n_threads=n_threads)) as trial:
-            backend, batch_size = trial.backend, BATCH_SIZES[trial.backend]
+        backend = choose_backend(Blueprint(scenario.base, scenario.config), backend)
+        batch_size = BATCH_SIZES[backend]
     check_count("batch_size", batch_size, 1, MAX_EPISODES)
     return Batch(scenario, min(batch_size, episodes), backend=backend, n_threads=n_threads)

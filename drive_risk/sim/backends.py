@@ -26,17 +26,25 @@ def open_traffic(
     observe: bool,
 ) -> Traffic:
     """`workers` counts threads or processes. Without `observe`, the stock observation may be left out."""
+    workers = workers or loky.cpu_count()
+    if choose_backend(blueprint, backend) == "compiled":
+        return CompiledTraffic(blueprint, n, workers, record, render_mode, observe)
+    return ReferenceTraffic(blueprint, n, workers, record, render_mode)
+
+
+def choose_backend(blueprint: Blueprint, backend: str) -> str:
+    """What `backend` comes to on this traffic: "compiled" or "highway-env". Builds no environment."""
     if backend not in BACKENDS:
         raise unknown_name("backend", backend, BACKENDS)
-    workers = workers or loky.cpu_count()
-    if backend != "highway-env":
-        lacking = what_is_lacking(blueprint)
-        if lacking is None:
-            return CompiledTraffic(blueprint, n, workers, record, render_mode, observe)
-        if backend == "compiled":
-            raise InputError(f"the compiled backend does not support {lacking}")
-        _explain(lacking)
-    return ReferenceTraffic(blueprint, n, workers, record, render_mode)
+    if backend == "highway-env":
+        return backend
+    lacking = what_is_lacking(blueprint)
+    if lacking is None:
+        return "compiled"
+    if backend == "compiled":
+        raise InputError(f"the compiled backend does not support {lacking}")
+    _explain(lacking)
+    return "highway-env"
 
 
 @cache
