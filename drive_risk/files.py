@@ -1,17 +1,20 @@
 """Reading users' TOML files, and writing files so that an interruption loses nothing."""
 
+import json
 import os
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from drive_risk.errors import InputError
 
 MAX_TOML_BYTES = 1_000_000
+FORMULA_STARTS = ("=", "+", "-", "@")
+Document = TypeVar("Document", bound=BaseModel)
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -27,6 +30,36 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from error
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}") from error
+
+
+def read_document(path: Path, schema: type[Document], newest: int, what: str) -> Document:
+    """Read a versioned JSON file that this package wrote. `what` says in errors what it should have been."""
+    try:
+        content = json.loads(path.read_bytes())
+        check_format(path, content, newest)
+        return schema.model_validate(content)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    except ValidationError as error:
+        raise InputError(f"{path} is not {what}: {first_problem(error)[:200]}") from error
+    except (json.JSONDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is not {what}: {error}") from error
+
+
+def check_format(path: Path, content: Any, newest: int) -> None:
+    """Refuse a stored document whose `format_version` is missing or above `newest`."""
+    stored = content.get("format_version") if isinstance(content, Mapping) else None
+    if not isinstance(stored, int):
+        raise InputError(f"{path} has no format_version, so drive-risk did not write it")
+    if stored > newest:
+        raise InputError(
+            f"{path} has format {stored}, from a newer drive-risk; this one reads up to {newest}"
+        )
+
+
+def spreadsheet_text(text: str) -> str:
+    """`text` as a CSV cell that a spreadsheet does not run as a formula."""
+    return f"'{text}" if text.lstrip().startswith(FORMULA_STARTS) else text
 
 
 def first_problem(error: ValidationError) -> str:

@@ -75,7 +75,7 @@ def text(*names: str, metavar: str, help: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=help)
 
 
-POLICY = "A run folder, a baseline (cautious, reckless, rule-based) or an SB3 zip."
+POLICY = "A run folder, pretrained:NAME, a baseline (cautious, reckless, rule-based) or an SB3 zip."
 SCENARIO = "A preset, a TOML file or a highway-env id."
 _BACKEND = typer.Option(
     parser=one_of("backend", ("auto", "compiled", "highway-env")),

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from drive_risk.envs.verify import Agreement
     from drive_risk.evaluation import Calibration, Comparison, Evaluation
     from drive_risk.experiments.stress import StressResult
+    from drive_risk.experiments.summary import Row
 
 SHOWN = ("collision_rate", "success_rate", "mean_return", "cvar_0.05", "mean_speed")
 WIDE = 100  # columns of a terminal with room for all of those
@@ -63,6 +64,21 @@ def results(evaluations: Sequence["Evaluation"]) -> None:
             rows.append(cells)
         table(["", *(METRICS[key].label for key in shown)], rows)
         print(*notes, "", sep="\n")
+
+
+def efforts(summary: Sequence["Row"]) -> None:
+    """What each setting of a study spent on training, where that is recorded."""
+    rows = [
+        [
+            f"{row['setting']} ({row['trained_on']})",
+            *(f"{row[key]:,.0f}" for key in ("steps", "cpu_seconds", "training_collisions")),
+        ]
+        for row in summary
+        if row["trained_on"] == row["tested_on"] and row["steps"] is not None
+    ]
+    if rows:
+        table(["Training, median over seeds", "Steps", "CPU seconds", "Collisions"], rows)
+        print()
 
 
 def scenarios(presets: Sequence["Scenario"]) -> None:

@@ -104,9 +104,10 @@ def benchmark(
         study, out, workers=workers, scheduler=scheduler, device=device, progress_bar=sys.stderr.isatty()
     )
     printing.results(done.results)
+    printing.efforts(done.summary)
     print(f"Runs: {done.finished} finished ({done.skipped} of them earlier), {len(done.failures)} failed.")
     if done.results:
-        print(f"Report: {done.folder / 'report.html'}")
+        print(f"Report: {done.folder / 'report.html'}\nSummary: {done.folder / 'summary.csv'}")
     for folder, cause in done.failures.items():
         print(f"drive-risk: {folder} failed: {cause}", file=sys.stderr)
     raise typer.Exit(1 if done.failures else 0)

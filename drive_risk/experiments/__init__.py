@@ -8,7 +8,10 @@ if TYPE_CHECKING:
 
 
 def load(path: str | Path, *, device: str = "auto") -> "BaseAlgorithm":
-    """Rebuild the best agent of a run folder, on a new env wrapped as in training. Nothing is unpickled."""
+    """Rebuild the best agent of a run folder or of `"pretrained:NAME"`. Nothing is unpickled.
+
+    The agent comes on a new env, wrapped as in training.
+    """
     # Imported here, since the command line reads this package's tables before it needs torch.
     from drive_risk.experiments.checkpoints import rebuild
     from drive_risk.experiments.runs import read_run, run_folder

@@ -23,7 +23,9 @@ from drive_risk.evaluation import Evaluation
 from drive_risk.evaluation.rollout import check_count
 from drive_risk.experiments import jobs, load, runs
 from drive_risk.experiments.assessing import Conditions, audit_steps, baselines_of
-from drive_risk.experiments.studies import Study, Trial, plan_trials, read_study
+from drive_risk.experiments.effort import read_effort
+from drive_risk.experiments.studies import Study, Trial, plan_baselines, plan_trials, read_study
+from drive_risk.experiments.summary import Row, summarise, write_summary
 from drive_risk.files import replacing
 
 STUDY_FILE = "study.json"
@@ -37,6 +39,7 @@ class Benchmark(NamedTuple):
 
     folder: Path
     results: list[Evaluation]
+    summary: list[Row]
     finished: int
     skipped: int
     failures: dict[Path, str]
@@ -59,8 +62,8 @@ def benchmark(
     study, folder = read_study(path), out or Path("runs", runs.slug(path.stem))
     if not (runs.is_free(folder) or (folder / STUDY_FILE).exists()):
         raise InputError(f"{folder} exists and holds no study; choose another --out")
-    trials = plan_trials(study, path.parent)
-    _rehearse(study, trials, device if scheduler is None else "cpu")
+    trials, baselines = plan_trials(study, path.parent), plan_baselines(study, path.parent)
+    _rehearse(trials, baselines, device if scheduler is None else "cpu")
     with _workplace(workers, scheduler) as submit, runs.writing(folder):
         missing = [trial for trial in trials if not _is_finished(folder, trial)]
         with replacing(folder / STUDY_FILE) as scratch:
@@ -68,11 +71,15 @@ def benchmark(
         failures = _carry_out(submit, folder, missing, device, progress_bar)
         finished = [trial for trial in trials if trial.folder not in failures]
         command = shlex.join(["drive-risk", "benchmark", str(path)])
-        results = _report(folder, study, finished, failures, command, progress_bar) if finished else []
-    return Benchmark(folder, results, len(finished), len(trials) - len(missing), failures)
+        results, rows = (
+            _report(folder, study, finished, baselines, failures, command, progress_bar)
+            if finished
+            else ([], [])
+        )
+    return Benchmark(folder, results, rows, len(finished), len(trials) - len(missing), failures)
 
 
-def _rehearse(study: Study, trials: list[Trial], device: str) -> None:
+def _rehearse(trials: list[Trial], baselines: dict[str, list[str]], device: str) -> None:
     """Build each agent and play each baseline once, so that a bad value shows now and not hours later."""
     from drive_risk.experiments.building import build  # torch is slow to import
 
@@ -84,7 +91,7 @@ def _rehearse(study: Study, trials: list[Trial], device: str) -> None:
         assert model.env is not None
         model.env.close()
     for scenario, conditions in _scenarios(trials):
-        for name in study.baselines or ():
+        for name in baselines.get(scenario.name, ()):
             replace(conditions, episodes=1).evaluate(name, scenario, name)
 
 
@@ -167,37 +174,65 @@ def _scenarios(trials: list[Trial]) -> list[tuple[Scenario, Conditions]]:
     return list(found.values())
 
 
+def _gather(folder: Path, trials: list[Trial]) -> tuple[list[Evaluation], list[Row]]:
+    """The evaluations of finished runs, and a row of the summary for each setting and scenario."""
+    settings: dict[str, list[Trial]] = {}
+    for trial in trials:
+        settings.setdefault(trial.name, []).append(trial)
+    results, rows = [], []
+    for name, seeds in settings.items():
+        by_seed = []
+        for trial in seeds:
+            place = folder / trial.folder
+            own = [Evaluation.load(place), *jobs.further_results(place, trial.run, trial.tests, None)]
+            by_seed.append([replace(result, name=name) for result in own])
+            results += by_seed[-1]
+        efforts = [read_effort(folder / trial.folder) for trial in seeds]
+        trained_on, setting = seeds[0].run.scenario.name, seeds[0].setting
+        rows += [summarise(trained_on, setting, found, efforts) for found in zip(*by_seed, strict=True)]
+    return results, rows
+
+
+def _showcases(trials: list[Trial], rows: list[Row]) -> list[Trial]:
+    """For each agent and scenario, the first run of the setting with the highest mean return there."""
+    returns = {
+        (r["tested_on"], r["setting"]): r["mean_return"] for r in rows if r["tested_on"] == r["trained_on"]
+    }
+    best: dict[tuple[str, str], Trial] = {}
+    for trial in sorted(trials, key=lambda trial: -returns[trial.run.scenario.name, trial.setting]):
+        best.setdefault((trial.run.scenario.name, trial.run.agent), trial)
+    return list(best.values())
+
+
 def _report(
     folder: Path,
     study: Study,
     trials: list[Trial],
+    baselines: dict[str, list[str]],
     failures: dict[Path, str],
     command: str,
     progress_bar: bool,
-) -> list[Evaluation]:
+) -> tuple[list[Evaluation], list[Row]]:
     # A mistake in the study file should not wait for torch and matplotlib.
     from drive_risk.experiments import checkpoints
     from drive_risk.report import write_report
 
-    results, policies, curves = [], {}, {}
-    for trial in trials:
-        place = folder / trial.folder
-        own = [Evaluation.load(place), *jobs.further_results(place, trial.run, trial.tests, None)]
-        results += [replace(result, name=trial.name) for result in own]
-        if trial.name not in policies:
-            policies[trial.name] = load(place)
-            last = checkpoints.latest(place, trial.run)
-            curves[trial.name] = last[1].history if last else []
+    results, rows = _gather(folder, trials)
     for scenario, conditions in _scenarios(trials):
-        names = baselines_of(scenario) if study.baselines is None else study.baselines
-        results += [
-            replace(conditions, progress_bar=progress_bar).evaluate(name, scenario, name) for name in names
-        ]
+        for name in baselines[scenario.name] if scenario.name in baselines else baselines_of(scenario):
+            results.append(replace(conditions, progress_bar=progress_bar).evaluate(name, scenario, name))
+            rows.append(summarise("", name, results[-1:], []))
+    write_summary(folder, rows)
+    curves = {}
+    for trial in trials:
+        if trial.name not in curves:
+            last = checkpoints.latest(folder / trial.folder, trial.run)
+            curves[trial.name] = last[1].history if last else []
     failed = {"failed_runs": {str(place): cause for place, cause in failures.items()}} if failures else {}
     write_report(
         folder / runs.REPORT_FILE,
         results,
-        policies=policies,
+        policies={trial.name: load(folder / trial.folder) for trial in _showcases(trials, rows)},
         curves=curves,
         settings=failed | study.model_dump(mode="json", exclude_none=True),
         command=command,
@@ -205,4 +240,4 @@ def _report(
         audit_steps=audit_steps(trials[0].run.episodes),
         progress_bar=progress_bar,
     )
-    return results
+    return results, rows

@@ -14,8 +14,8 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 
 from drive_risk.errors import InputError
 from drive_risk.experiments.building import build, wrappers
-from drive_risk.experiments.runs import LAST_FILE, MODEL_FILE, Run, check_format
-from drive_risk.files import replacing
+from drive_risk.experiments.runs import LAST_FILE, MODEL_FILE, Run
+from drive_risk.files import check_format, replacing
 
 FORMAT_VERSION = 1
 MEMBER = "drive_risk.json"

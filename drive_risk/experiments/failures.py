@@ -1,10 +1,9 @@
 """Find a policy's failures under stress, keep them in a file, and replay one of them or any seed."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from drive_risk.envs.scenario import Scenario
 from drive_risk.errors import InputError
@@ -12,8 +11,8 @@ from drive_risk.evaluation import FINAL_SEED, Evaluation
 from drive_risk.evaluation.storage import METRICS_FILE, plain
 from drive_risk.experiments.assessing import Conditions
 from drive_risk.experiments.policies import Opening, Source, choose_scenario, find_policy
-from drive_risk.experiments.runs import check_format, slug
-from drive_risk.files import first_problem, replacing
+from drive_risk.experiments.runs import is_pretrained, slug
+from drive_risk.files import read_document, replacing
 
 if TYPE_CHECKING:
     from drive_risk.experiments.stress import StressResult
@@ -121,16 +120,7 @@ def replay_policy(
 
 
 def _read_failures(path: Path) -> FailureFile:
-    try:
-        content = json.loads(path.read_bytes())
-        check_format(path, content, FORMAT_VERSION)
-        return FailureFile.model_validate(content)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
-    except ValidationError as error:
-        raise InputError(f"{path} is not a list of failures: {first_problem(error)[:200]}") from error
-    except (json.JSONDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} is not a list of failures: {error}") from error
+    return read_document(path, FailureFile, FORMAT_VERSION, "a list of failures")
 
 
 def _worst_seed(source: Source, scenario: Scenario) -> int:
@@ -145,13 +135,11 @@ def _worst_seed(source: Source, scenario: Scenario) -> int:
 
 
 def _output(out: Path | None, source: Source, name: str) -> Path:
-    """`out`, or a file in the policy's run folder, or one in the working directory."""
+    """`out`, or a file in the user's run folder, or else one in the working directory."""
     if out is None:
-        return (
-            source.path / name
-            if source.run and source.path
-            else Path(f"{slug(Path(source.name).stem)}-{name}")
-        )
+        if source.run and source.path and not is_pretrained(source.path):
+            return source.path / name
+        return Path(f"{slug(Path(source.name).stem)}-{name}")
     if out.is_dir() or not out.parent.is_dir():
         raise InputError(f"--out must name a file in a folder that exists, unlike {out}")
     return out

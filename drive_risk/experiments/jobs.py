@@ -19,6 +19,7 @@ from drive_risk.evaluation import Evaluation
 from drive_risk.evaluation.storage import METRICS_FILE
 from drive_risk.experiments import load
 from drive_risk.experiments.assessing import Conditions
+from drive_risk.experiments.effort import write_effort
 from drive_risk.experiments.runs import LOCK_FILE, Run, slug
 from drive_risk.experiments.training import complete
 
@@ -65,12 +66,13 @@ def carry_out(job: str, stop: threading.Event | None = None) -> dict[str, bytes]
 
 def further_results(folder: Path, run: Run, tests: list[Scenario], n_threads: int | None) -> list[Evaluation]:
     """The run's evaluations on other scenarios: read from its subfolders, or made and kept there."""
-    results = []
+    results, model = [], None
     for scenario in tests:
         place = folder / f"on-{slug(scenario.name)}"
         result = Evaluation.load(place) if (place / METRICS_FILE).exists() else None
         if result is None or result.scenario != scenario:
-            result = Conditions(run.episodes, n_threads=n_threads).evaluate(load(folder), scenario, run.agent)
+            model = model or load(folder)
+            result = Conditions(run.episodes, n_threads=n_threads).evaluate(model, scenario, run.agent)
             result.save(place)
         results.append(result)
     return results
@@ -86,10 +88,13 @@ def _main(home: Path) -> None:
     threading.Thread(target=_end_with_parent, args=(home,), daemon=True).start()
     job = Job.model_validate_json((home / JOB_FILE).read_bytes())
     try:
-        complete(home / "run", job.run, device=job.device, n_threads=1, report=False)
+        effort = complete(home / "run", job.run, device=job.device, n_threads=1, report=False).effort
+        assert effort is not None
+        write_effort(home / "run", effort)
         further_results(home / "run", job.run, job.tests, n_threads=1)
     except InputError as error:
         sys.exit(str(error))
+    os._exit(0)  # every file is closed, and taking torch and numba apart costs a second
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import signal
 import sys
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,6 +21,7 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from drive_risk.callbacks import SafetyEvalCallback
 from drive_risk.experiments import checkpoints
 from drive_risk.experiments.building import build, first_env_seed, wrappers
+from drive_risk.experiments.effort import Effort
 from drive_risk.experiments.recipes import SIZES, Recipe
 from drive_risk.experiments.runs import LAST_FILE, MODEL_FILE, Run
 from drive_risk.wrappers.collision_budget import CollisionBudget
@@ -48,12 +50,13 @@ def learn(
     history: list[dict[str, Any]],
     n_threads: int | None,
     progress_bar: bool,
-) -> list[dict[str, Any]]:
-    """Train until the recipe's steps are reached, and return the scores of all checkpoints, `history` first.
+) -> tuple[list[dict[str, Any]], Effort]:
+    """Train to the recipe's steps. Return all checkpoints' scores, `history` first, and this call's effort.
 
     `model.zip` holds the best checkpoint so far, or the latest until one is scored; `last.zip` the latest.
     SIGINT and SIGTERM end training at the next step, with a `KeyboardInterrupt` once all is saved.
     """
+    started, first_step, tally = time.process_time(), model.num_timesteps, _Tally()
     recipe, sizes = Recipe.model_validate(run.recipe), SIZES[run.backend]
 
     def save(name: str) -> bool:
@@ -80,7 +83,7 @@ def learn(
     columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TextColumn("{task.fields[scores]}"))
     bar = Progress(*columns, console=Console(stderr=True), disable=not progress_bar)
     with _deferred_signals() as stop, bar:
-        callbacks = [judge, _Watch(judge, save_latest, stop, bar, run.agent, recipe.steps)]
+        callbacks = [tally, judge, _Watch(judge, save_latest, stop, bar, run.agent, recipe.steps)]
         if model.num_timesteps and isinstance(model, OffPolicyAlgorithm):
             callbacks.insert(0, _Refill(model, min(REFILL_STEPS, model.num_timesteps, remaining // 4)))
         try:
@@ -91,7 +94,12 @@ def learn(
         save_latest()
         if stop.is_set():
             raise KeyboardInterrupt
-    return judge.history
+    return judge.history, Effort(
+        steps=model.num_timesteps - first_step,
+        cpu_seconds=round(time.process_time() - started, 2),
+        episodes=tally.outcomes.total(),
+        collisions=tally.outcomes["collision"],
+    )
 
 
 def notes(model: BaseAlgorithm, history: list[dict[str, Any]]) -> list[str]:
@@ -100,6 +108,19 @@ def notes(model: BaseAlgorithm, history: list[dict[str, Any]]) -> list[str]:
     lines = [f"Kept the checkpoint at {kept:,} of {model.num_timesteps:,} steps."]
     budgets = [wrapper for wrapper in wrappers(model) if isinstance(wrapper, CollisionBudget)]
     return lines + [f"{budget.summary()}." for budget in budgets]
+
+
+class _Tally(BaseCallback):
+    """Counts how the training episodes end."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.outcomes: Counter[str] = Counter()
+
+    def _on_step(self) -> bool:
+        infos = self.locals["infos"]
+        self.outcomes.update(infos[slot]["outcome"] for slot in self.locals["dones"].nonzero()[0])
+        return True
 
 
 class _Watch(BaseCallback):

@@ -81,13 +81,14 @@ def find_policy(text: str) -> Source:
     if text.partition(":")[0] in BASELINES:
         parse_baseline(text)
         return Source(text)
-    if find_run(path) is None and path.is_file():
+    found = find_run(text)
+    if found is None and path.is_file():
         return Source(text, path)
-    if path.exists() or len(Path(text).parts) > 1 or text.startswith("pretrained:"):
+    if found or path.exists() or len(Path(text).parts) > 1:
         folder = run_folder(text)
         return Source(text, folder, read_run(folder))
     error = unknown_name("policy", text, BASELINES)
-    raise InputError(f"{error} (or give a run folder or an SB3 zip that exists)")
+    raise InputError(f"{error} (or give pretrained:NAME, or a run folder or SB3 zip that exists)")
 
 
 def choose_scenarios(sources: list[Source], named: list[str]) -> list[Scenario]:

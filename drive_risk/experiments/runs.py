@@ -3,7 +3,7 @@
 import json
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -15,7 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field, Json, ValidationError
 
 from drive_risk.envs.scenario import Scenario
 from drive_risk.errors import InputError
-from drive_risk.files import first_problem, read_toml, replacing
+from drive_risk.files import check_format, first_problem, read_toml, replacing
 
 FORMAT_VERSION = 1
 RUN_FILE = "run.toml"
@@ -23,6 +23,8 @@ MODEL_FILE = "model.zip"
 LAST_FILE = "last.zip"
 REPORT_FILE = "report.html"
 LOCK_FILE = ".lock"
+PRETRAINED = Path(__file__).resolve().parents[1] / "pretrained"
+PRETRAINED_PREFIX = "pretrained:"
 MAX_SEED = 2**32 - 1
 _SCRATCH = re.compile(r"\.\d+\.(run\.toml|\w+\.(zip|json|csv|html))")  # what `replacing` leaves when killed
 
@@ -84,19 +86,23 @@ def read_run(folder: Path) -> Run:
         raise InputError(f"{path}: {first_problem(error)[:200]}") from error
 
 
-def check_format(path: Path, content: Any, newest: int) -> None:
-    """Refuse a stored document whose `format_version` is missing or above `newest`."""
-    stored = content.get("format_version") if isinstance(content, Mapping) else None
-    if not isinstance(stored, int):
-        raise InputError(f"{path} has no format_version, so drive-risk did not write it")
-    if stored > newest:
-        raise InputError(
-            f"{path} has format {stored}, from a newer drive-risk; this one reads up to {newest}"
-        )
+def pretrained_names() -> list[str]:
+    """The agents that ship with the package."""
+    return sorted(path.parent.name for path in PRETRAINED.glob(f"*/{RUN_FILE}"))
+
+
+def is_pretrained(path: str | Path) -> bool:
+    """Whether `path` names one of the package's agents, whose folders are never written to."""
+    return str(path).startswith(PRETRAINED_PREFIX) or Path(path).resolve().is_relative_to(PRETRAINED)
 
 
 def find_run(path: str | Path) -> Path | None:
-    """The run folder that `path` is, or whose `run.toml` or `model.zip` it is."""
+    """The run folder that `path` is, or whose `run.toml` or `model.zip` it is, or `pretrained:NAME`'s."""
+    if str(path).startswith(PRETRAINED_PREFIX):
+        name, names = str(path).removeprefix(PRETRAINED_PREFIX), pretrained_names()
+        if name not in names:
+            raise InputError(f"unknown pretrained agent {name!r}; there are: {', '.join(names) or 'none'}")
+        return PRETRAINED / name
     path = Path(path).expanduser()
     folder = path.parent if path.name in (RUN_FILE, MODEL_FILE) else path
     return folder if (folder / RUN_FILE).is_file() else None
@@ -104,8 +110,6 @@ def find_run(path: str | Path) -> Path | None:
 
 def run_folder(path: str | Path) -> Path:
     """As `find_run`, but says why there is none."""
-    if str(path).startswith("pretrained:"):
-        raise InputError("this release ships no pretrained agents; train one with: drive-risk train SCENARIO")
     folder = find_run(path)
     if folder is None:
         reason = f"it has no {RUN_FILE}" if Path(path).exists() else "it does not exist"

@@ -13,8 +13,8 @@ from drive_risk.envs.schema import Table
 from drive_risk.errors import InputError, unknown_name
 from drive_risk.experiments.planning import as_text, flatten, plan
 from drive_risk.experiments.policies import check_transfer
-from drive_risk.experiments.runs import Run, check_format, slug
-from drive_risk.files import first_problem, read_toml
+from drive_risk.experiments.runs import Run, slug
+from drive_risk.files import check_format, first_problem, read_toml
 
 FORMAT_VERSION = 1
 MAX_RUNS = 10_000
@@ -25,6 +25,8 @@ class Contender(Table):
 
     agent: str
     name: str | None = None
+    scenarios: list[str] | None = Field(None, min_length=1)  # some of the study's; by default, all
+    recipe: str | None = None  # by default, the study's
     set: dict[str, Any] = Field(default_factory=dict)
     sweep: dict[str, Any] = Field(default_factory=dict)
 
@@ -53,7 +55,7 @@ class Study(Table):
     recipe: str = "quick"
     episodes: int | float | None = None
     backend: str = "auto"
-    baselines: list[str] | None = None  # by default, all that can drive there
+    baselines: list[str] | dict[str, list[str]] | None = None  # by default, all that can drive there
     agents: list[Contender] = Field(min_length=1)
 
 
@@ -61,6 +63,7 @@ class Trial(NamedTuple):
     """One run of a study. Those with the same `name` differ only in their seed."""
 
     name: str
+    setting: str  # the name, without the scenario
     folder: Path  # inside the study's
     run: Run
     tests: list[Scenario]  # on which it is evaluated besides its own
@@ -79,19 +82,28 @@ def plan_trials(study: Study, home: Path) -> list[Trial]:
     """Resolve and check every run. Scenario files are looked for from `home`, the study file's folder."""
     for name in study.also_test_on.keys() - set(study.scenarios):
         raise unknown_name("training scenario in also_test_on:", name, study.scenarios)
-    total = len(study.scenarios) * len(study.seeds) * sum(contender.count() for contender in study.agents)
+    for name in {name for contender in study.agents for name in contender.scenarios or ()} - {
+        *study.scenarios
+    }:
+        raise unknown_name("training scenario in [[agents]]:", name, study.scenarios)
+    pairs = [
+        (source, contender)
+        for source, contender in product(study.scenarios, study.agents)
+        if source in (contender.scenarios or study.scenarios)
+    ]
+    total = len(study.seeds) * sum(contender.count() for _, contender in pairs)
     if total > MAX_RUNS:
         raise InputError(f"the study has {total:,} runs, and at most {MAX_RUNS:,} are allowed")
     episodes: Any = int(study.episodes) if study.episodes and study.episodes % 1 == 0 else study.episodes
     trials: dict[str, Trial] = {}
-    for source, contender in product(study.scenarios, study.agents):
+    for source, contender in pairs:
         tests = [load_scenario(_located(name, home)) for name in study.also_test_on.get(source, [])]
         for (label, overrides), seed in product(contender.settings(), study.seeds):
             try:
                 run = plan(
                     _located(source, home),
                     agent=contender.agent,
-                    recipe=study.recipe,
+                    recipe=contender.recipe or study.recipe,
                     seed=seed,
                     overrides=overrides,
                     episodes=episodes,
@@ -108,9 +120,18 @@ def plan_trials(study: Study, home: Path) -> list[Trial]:
                 )
             name = label if len(study.scenarios) == 1 else f"{label} ({run.scenario.name})"
             trials[str(folder).lower()] = Trial(
-                name, folder, run, [t for t in tests if t.name != run.scenario.name]
+                name, label, folder, run, [t for t in tests if t.name != run.scenario.name]
             )
     return list(trials.values())
+
+
+def plan_baselines(study: Study, home: Path) -> dict[str, list[str]]:
+    """The baselines that the study names, by the name of each scenario for which it names any."""
+    sources = [*study.scenarios, *(name for names in study.also_test_on.values() for name in names)]
+    named = dict.fromkeys(sources, study.baselines) if isinstance(study.baselines, list) else study.baselines
+    for name in (named or {}).keys() - set(sources):
+        raise unknown_name("scenario in baselines:", name, set(sources))
+    return {load_scenario(_located(source, home)).name: names for source, names in (named or {}).items()}
 
 
 def _located(scenario: str, home: Path) -> str:

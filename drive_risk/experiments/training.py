@@ -5,14 +5,16 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from drive_risk.errors import InputError
 from drive_risk.evaluation import Evaluation
 from drive_risk.evaluation.storage import EPISODES_FILE, METRICS_FILE
 from drive_risk.experiments import runs
 from drive_risk.experiments.assessing import Conditions, audit_steps, baseline_results
+from drive_risk.experiments.effort import EFFORT_FILE, Effort
 from drive_risk.experiments.planning import plan, replan
 from drive_risk.experiments.runs import Run
 
-RESULT_FILES = (runs.REPORT_FILE, "report.json", "report.csv", METRICS_FILE, EPISODES_FILE)
+RESULT_FILES = (runs.REPORT_FILE, "report.json", "report.csv", METRICS_FILE, EPISODES_FILE, EFFORT_FILE)
 
 
 class Trained(NamedTuple):
@@ -22,6 +24,7 @@ class Trained(NamedTuple):
     run: Run
     results: list[Evaluation]
     notes: list[str]
+    effort: Effort | None = None  # of the training in this call
 
 
 class Interrupted(KeyboardInterrupt):
@@ -47,6 +50,8 @@ def train(
     `request` holds the options of `planning.plan`. Nothing is written until the model has been built.
     """
     folder = None if out is None else Path(out).expanduser()
+    if folder is not None and runs.is_pretrained(folder):
+        raise InputError(f"{out} belongs to the package and is never written to; choose another --out")
     names = runs.default_folders(scenario, request.get("agent", "sentinel"), request.get("seed", 0))
     if resume:
         folder = runs.run_folder(folder or [next(names), *takewhile(Path.exists, names)][-1])
@@ -92,7 +97,7 @@ def complete(
             for name in RESULT_FILES:  # they describe a model that may be about to change
                 (folder / name).unlink(missing_ok=True)
             runs.write_run(folder, run)
-            history = learning.learn(
+            history, effort = learning.learn(
                 folder, run, model, found[1].history if found else [], n_threads, progress_bar
             )
             notes = learning.notes(model, history)
@@ -105,7 +110,7 @@ def complete(
                 _write_report(folder, run, model, results, history, progress_bar)
         except KeyboardInterrupt:
             raise Interrupted(folder, run) from None
-    return Trained(folder, run, results, notes)
+    return Trained(folder, run, results, notes, effort)
 
 
 def _write_report(

@@ -7,6 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pandas as pd
 import psutil
 import pytest
 from distributed import LocalCluster
@@ -64,6 +65,10 @@ def test_a_failed_run_stops_no_other_and_a_rerun_makes_only_that_one(cli, refuse
     assert load(kept).num_timesteps == 128
     assert "intersection-dense" in Path("runs/study/report.html").read_text()
     assert json.loads(Path("runs/study/study.json").read_text())["format_version"] == 1
+    own, shifted, *baselines = pd.read_csv("runs/study/summary.csv").to_dict("records")
+    assert (own["setting"], own["seeds"], own["episodes"], own["steps"]) == ("dqn", 2, 6, 128)
+    assert (shifted["trained_on"], shifted["tested_on"]) == ("intersection", "intersection-dense")
+    assert own["cpu_seconds"] > 0 and "CPU seconds" in second and len(baselines) == 2
 
     write_study(seeds=[0, 1], steps=256)
     assert "made with another recipe" in cli("benchmark study.toml", status=2).err

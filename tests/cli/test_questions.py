@@ -98,7 +98,7 @@ def test_verify(cli, monkeypatch):
     [
         ("evaluate cautius --scenario intersection", "did you mean 'cautious'"),
         ("evaluate runs/frist", "does not exist"),
-        ("evaluate pretrained:intersection", "ships no pretrained agents"),
+        ("evaluate pretrained:nobody", "unknown pretrained agent"),
         ("evaluate cautious", "--scenario"),
         ("evaluate rule-based:1,5 --scenario intersection", "rule-based:1.5"),
         ("evaluate run --scenario overtaking", "trained on intersection-hazards"),

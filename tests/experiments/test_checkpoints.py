@@ -128,11 +128,6 @@ def test_what_the_wrappers_learned_is_kept(tmp_path):
     assert static.search.best != 0
 
 
-def test_no_pretrained_agents():
-    with pytest.raises(InputError, match="this release ships no pretrained agents"):
-        load("pretrained:intersection")
-
-
 def test_a_run_keeps_its_settings_when_a_default_changes(tmp_path, monkeypatch):
     complete(tmp_path, plan("intersection-v0", overrides={"steps": 1, "n_envs": 1}, episodes=1), report=False)
     before = load(tmp_path).ftrl_lambda

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 import torch
 
 from drive_risk import evaluate, load
@@ -57,7 +58,7 @@ def test_a_resumed_model_refills_its_buffer_before_it_learns_again(tmp_path, mon
     checkpoints.restore(path, model, checkpoint)
     stored = []
     monkeypatch.setattr(type(model), "train", lambda self, **_: stored.append(self.replay_buffer.pos))
-    history = learning.learn(tmp_path, run, model, checkpoint.history, 1, False)
+    history, _ = learning.learn(tmp_path, run, model, checkpoint.history, 1, False)
     assert stored == list(range(8, 33))  # a quarter of the 32 steps of each env that remain
     assert [point["timesteps"] for point in history] == [256, 512]
 
@@ -75,3 +76,20 @@ def test_a_recipe_sets_how_checkpoints_are_scored(tmp_path):
     complete(tmp_path, run, report=False)
     (point,) = checkpoints.latest(tmp_path, run)[1].history
     assert -71 <= point["score"] < -70
+
+
+@pytest.mark.parametrize("scenario", ["intersection", "two-way-v0"])
+def test_the_effort_counts_the_collisions_of_training_alone(tmp_path, scenario):
+    run = plan(scenario, agent="dqn", overrides={"steps": 400, "n_envs": 8, "eval_episodes": 20})
+    model, crashes = learning.new_model(run, "cpu", 1), []
+    step = model.env.step_wait
+
+    def watched():
+        found = step()
+        crashes.extend(info["crashed"] for info, done in zip(found[3], found[2], strict=True) if done)
+        return found
+
+    model.env.step_wait = watched
+    _, effort = learning.learn(tmp_path, run, model, [], 1, False)
+    assert (effort.steps, effort.episodes, effort.collisions) == (400, len(crashes), sum(crashes))
+    assert effort.collisions > 0 and effort.cpu_seconds > 0

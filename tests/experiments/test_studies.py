@@ -1,7 +1,7 @@
 import pytest
 
 from drive_risk.errors import InputError
-from drive_risk.experiments.studies import plan_trials, read_study
+from drive_risk.experiments.studies import plan_baselines, plan_trials, read_study
 
 PPO = '[[agents]]\nagent = "ppo"\n'
 
@@ -33,6 +33,23 @@ name = "../ours"
     assert ([test.name for test in trial.tests], found[-1].tests) == (["intersection-dense"], [])
 
 
+def test_a_table_may_have_its_own_scenarios_and_recipe_and_a_scenario_its_own_baselines(tmp_path):
+    (tmp_path / "mine.toml").write_text('extends = "highway"')
+    head = (
+        'scenarios = ["intersection", "mine.toml"]\nseeds = [0]\nbaselines = { "mine.toml" = ["cautious"] }\n'
+    )
+    found = trials(tmp_path, f'{head}{PPO}{PPO}name = "long"\nrecipe = "full"\nscenarios = ["mine.toml"]')
+    assert [(trial.name, trial.run.recipe_name) for trial in found] == [
+        ("ppo (intersection)", "quick"),
+        ("ppo (mine)", "quick"),
+        ("long (mine)", "full"),
+    ]
+    study = read_study(tmp_path / "study.toml")
+    assert plan_baselines(study, tmp_path) == {"mine": ["cautious"]}
+    with pytest.raises(InputError, match="scenario in baselines: 'highway'"):
+        plan_baselines(study.model_copy(update={"baselines": {"highway": []}}), tmp_path)
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -45,6 +62,8 @@ name = "../ours"
         (f"episodes = 1,5\n{PPO}", "not valid TOML"),
         (f'also_test_on = {{ highway = ["intersection"] }}\n{PPO}', "also_test_on"),
         (f'also_test_on = {{ intersection = ["highway"] }}\n{PPO}', "another road"),
+        (f'{PPO}scenarios = ["highway"]', "training scenario in .*'highway'"),
+        (f'{PPO}recipe = "ful"', "did you mean 'full'"),
         (PPO + PPO, "its own name"),
         ('[[agents]]\nagent = "pop"', "unknown agent"),
         (f"{PPO}sweep = {{ gamma = 0.9 }}", "list of values"),
