@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from drive_risk.envs.task import OUTCOMES
 from drive_risk.evaluation import METRICS
@@ -18,21 +18,9 @@ RETURN_BINS = 64
 STRIPS_HEIGHT = 190  # shared among the histograms, ...
 MIN_STRIP_HEIGHT = 36  # ... until they get this flat
 MARKED_TAIL = 0.05
-RATE_TICKS = (
-    0.0,
-    1.0,
-    0.01,
-    0.1,
-    0.5,
-    0.05,
-    0.25,
-    0.001,
-    0.02,
-    0.005,
-    0.0001,
-    0.0005,
-)  # in order of preference
+RATE_TICKS = (0.0, 1.0, 0.01, 0.1, 0.5, 0.05, 0.25, 0.001, 0.02, 0.005, 0.0001, 0.0005)  # the best first
 TICK_GAP = 0.115  # of an axis's length
+LOG_TICK_GAP = 130  # pixels that a decade needs for ticks at 2 and 5
 CURVES = ("collision_rate", "success_rate", "mean_return")
 
 
@@ -40,7 +28,7 @@ CURVES = ("collision_rate", "success_rate", "mean_return")
 class Axis:
     """Maps values from `low` to `high` onto pixels from `start` to `end`.
 
-    With `root`, a rate is placed by its square root, which keeps 0.2% and 2% apart beside 50%.
+    A `root` scale keeps 0.2% and 2% apart beside 50%, as a `log` one does, but has room for 0.
     """
 
     low: float
@@ -48,11 +36,12 @@ class Axis:
     start: float
     end: float
     unit: str = ""  # "%", "steps" or none
-    root: bool = False
+    scale: Literal["linear", "root", "log"] = "linear"
 
     def __call__(self, values: Any) -> Any:
-        share = (np.asarray(values, float) - self.low) / (self.high - self.low)
-        return np.round(self.start + (np.sqrt(share) if self.root else share) * (self.end - self.start), 1)
+        bend: Any = {"linear": np.positive, "root": np.sqrt, "log": np.log}[self.scale]
+        share = (bend(np.asarray(values, float)) - bend(self.low)) / (bend(self.high) - bend(self.low))
+        return np.round(self.start + share * (self.end - self.start), 1)
 
     def clipped(self, values: Any) -> Any:
         """Like calling the axis, but with values beyond its ends placed at them."""
@@ -62,7 +51,10 @@ class Axis:
     def ticks(self) -> list[tuple[float, str]]:
         """Round values, as pixels and labels."""
         values = list(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]).tick_values(self.low, self.high))
-        if self.root:
+        if self.scale == "log":
+            roomy = self(10 * self.low) - self.start >= LOG_TICK_GAP
+            values = list(LogLocator(subs=[1, 2, 5] if roomy else [1]).tick_values(self.low, self.high))
+        elif self.scale == "root":
             values, gap = [], TICK_GAP * abs(self.end - self.start)
             for rate in RATE_TICKS:
                 if rate <= self.high and all(abs(self(rate) - self(placed)) >= gap for placed in values):
@@ -84,27 +76,13 @@ def points(x: Iterable[float], y: Iterable[float]) -> str:
     return " ".join(f"{a:g},{b:g}" for a, b in zip(x, y, strict=True))
 
 
-def frontier(entries: Sequence[Entry]) -> dict[str, Any]:
-    """Collisions against success: a mark per entry, with both intervals."""
-    height = 300
-    worst = max(entry.metrics["collision_rate"].high for entry in entries)
-    x = Axis(0, min(1.0, 1.15 * worst), LEFT + 12, WIDTH - RIGHT, "%", root=True)
-    y = Axis(0, 1, height - BOTTOM - 12, TOP, "%")
-    marks = []
-    for entry in reversed(entries):  # the first is drawn last, on top
-        across, up = entry.metrics["collision_rate"], entry.metrics["success_rate"]
-        xs, ys = x([across.value, across.low, across.high]), y([up.value, up.low, up.high])
-        marks.append({"entry": entry, "x": xs, "y": ys})
-    return {"width": WIDTH, "height": height, "x": x, "y": y, "marks": marks}
-
-
 def return_strips(entries: Sequence[Entry]) -> dict[str, Any]:
     """A histogram of returns per entry, on one axis, stacked by outcome and with its worst tail marked.
 
     A bar's height is the square root of its share, or the rare crashes would not show.
     """
     tables = [entry.pooled("return", "outcome") for entry in entries]
-    low, high = _padded(min(t["return"].min() for t in tables), max(t["return"].max() for t in tables), 0.02)
+    low, high = padded(min(t["return"].min() for t in tables), max(t["return"].max() for t in tables), 0.02)
     x = Axis(low, high, 10, WIDTH - 10)
     edges = np.linspace(low, high, RETURN_BINS + 1)
     height, strips = max(STRIPS_HEIGHT // len(entries) - 10, MIN_STRIP_HEIGHT), []
@@ -146,12 +124,13 @@ def learning_curves(curves: Mapping[str, Sequence[Mapping[str, Any]]]) -> list[d
     for key in CURVES:
         figures = {name: _figures(history, key) for name, history in curves.items()}
         every = np.concatenate(list(figures.values()), axis=1)
-        if METRICS[key].spec.endswith("%"):
-            rare = key == "collision_rate"
-            y = Axis(0, min(1.0, 1.1 * every.max()) if rare else 1, height - BOTTOM, TOP, "%", root=rare)
+        if key == "collision_rate":
+            y = Axis(0, min(1.0, 1.1 * every.max()), height - BOTTOM, TOP, "%", "root")
+        elif key == "success_rate":
+            y = Axis(0, 1, height - BOTTOM, TOP, "%")
         else:
             finite = every[np.isfinite(every)]
-            y = Axis(*_padded(finite.min(), finite.max(), 0.05), height - BOTTOM, TOP)
+            y = Axis(*padded(finite.min(), finite.max(), 0.05), height - BOTTOM, TOP)
         lines = []
         for name, history in curves.items():
             steps, (value, low, high) = x([point["timesteps"] for point in history]), y.clipped(figures[name])
@@ -174,6 +153,7 @@ def _figures(history: Sequence[Mapping[str, Any]], key: str) -> np.ndarray:
     )
 
 
-def _padded(low: float, high: float, share: float) -> tuple[float, float]:
+def padded(low: float, high: float, share: float) -> tuple[float, float]:
+    """A range widened on each side by a share of its width."""
     margin = share * (high - low) if high - low > 1e-6 else 0.5
     return float(low - margin), float(high + margin)

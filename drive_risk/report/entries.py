@@ -1,6 +1,7 @@
 """Sort evaluations into scenarios and policies, and write their figures as JSON and CSV."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,14 +18,19 @@ from drive_risk.evaluation.comparison import mean_over_runs
 from drive_risk.evaluation.storage import FORMAT_VERSION, plain
 
 FORMULA_STARTS = ("=", "+", "-", "@")
+CROWD = 8  # with more policies than this on a scenario, only the best of each family is shown in full
 
 
-@dataclass
+@dataclass(eq=False)
 class Entry:
-    """One policy on one scenario, with an evaluation per training run. `number` marks it in every figure."""
+    """One policy on one scenario, with an evaluation per training run.
+
+    `number` marks the policy in every figure, and `colour` numbers its family.
+    """
 
     name: str
     number: int
+    colour: int
     runs: list[Evaluation] = field(default_factory=list)
 
     @property
@@ -54,6 +60,41 @@ class Section:
         """The entry of the policy with this name."""
         return next((entry for entry in self.entries if entry.name == name), None)
 
+    @property
+    def progress(self) -> str:
+        """The metric that caution costs. Without a goal, the slowest driver succeeds too."""
+        return "mean_speed" if self.scenario and not self.scenario.has_goal else "success_rate"
+
+    @property
+    def crowded(self) -> bool:
+        """Whether there are too many entries to show each in full."""
+        return len(self.entries) > CROWD
+
+    @property
+    def families(self) -> dict[str, list[Entry]]:
+        """The entries by the name of their family."""
+        found: dict[str, list[Entry]] = {}
+        for entry in self.entries:
+            found.setdefault(family_of(entry.name), []).append(entry)
+        return found
+
+    @property
+    def featured(self) -> list[Entry]:
+        """The entries to show in full."""
+        return [best_of(family) for family in self.families.values()] if self.crowded else self.entries
+
+
+def best_of(entries: Sequence[Entry]) -> Entry:
+    """The entry with the highest mean return."""
+    return max(entries, key=lambda entry: entry.metrics["mean_return"].value)
+
+
+def family_of(name: str) -> str:
+    """A name less its setting: that of `ppo reward.collision=-10 (highway)` is `ppo`."""
+    if _is_baseline(name):
+        return name.partition(":")[0]
+    return re.sub(r" \S+=.*| \(\S+\)$", "", name)
+
 
 def sections_of(evaluations: Sequence[Evaluation]) -> list[Section]:
     """Group by scenario, then by name, in the order given but with the baselines last."""
@@ -62,12 +103,13 @@ def sections_of(evaluations: Sequence[Evaluation]) -> list[Section]:
     if len({result.confidence for result in evaluations}) > 1:
         raise InputError("the evaluations in a report must have the same confidence; see `Evaluation.at`")
     names = sorted(dict.fromkeys(result.name for result in evaluations), key=_is_baseline)
+    families = list(dict.fromkeys(map(family_of, names)))
     sections: list[Section] = []
     for result in evaluations:
         section = _section_for(result, sections)
         entry = section.entry(result.name)
         if entry is None:
-            entry = Entry(result.name, names.index(result.name) + 1)
+            entry = Entry(result.name, names.index(result.name) + 1, families.index(family_of(result.name)))
             section.entries = sorted([*section.entries, entry], key=lambda entry: entry.number)
         entry.runs.append(result)
     return sections

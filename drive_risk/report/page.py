@@ -18,7 +18,8 @@ from drive_risk.evaluation.metrics import NEAR_MISS_TTC
 from drive_risk.evaluation.rollout import MAX_SEED, check_count
 from drive_risk.files import replacing
 from drive_risk.report import charts, scenes
-from drive_risk.report.entries import Entry, Section, sections_of, write_csv, write_json
+from drive_risk.report.entries import CROWD, Entry, Section, best_of, sections_of, write_csv, write_json
+from drive_risk.report.frontier import frontier
 from drive_risk.wrappers.episode_log import HARD_BRAKING
 
 CLIPS = 3  # per policy and scenario
@@ -51,6 +52,9 @@ def write_report(
     maps a name to the policy of its first run; the worst episodes of those are animated, and together they
     are audited on about `audit_steps` steps of highway-env (0 for no audit). `curves` maps a name to its
     `SafetyEvalCallback.history`. `settings` and `command` record how the results were made.
+
+    Names such as `ppo gamma=0.9` and `ppo gamma=0.99` are settings of one family. Where over eight policies
+    drove a scenario, all are in its table and frontier, but only the best are shown in more detail.
     """
     path = Path(path)
     if path.suffix != ".html":
@@ -62,15 +66,17 @@ def write_report(
     drivers = _drivers(policies or {}, entries)
 
     audits = _audits(sections, drivers, audit_steps, progress_bar)
-    numbers = {name: entry.number for name, entry in entries.items()}
-    numbers |= {name: len(entries) + 1 + i for i, name in enumerate(n for n in curves if n not in entries)}
+    first = sections[0]
+    # A table of policies by scenarios is of no use where each scenario has its own policies.
+    shared = 2 * sum(len(section.entries) for section in sections) > len(sections) * len(entries)
     html = _template().render(
         title=title or "Safety report",
         views=[_view(section, drivers) for section in sections],
         entries=sorted(entries.values(), key=lambda entry: entry.number),
-        numbers=numbers,
-        first=sections[0].entries[0].runs[0],
-        curves=charts.learning_curves(curves) if curves else [],
+        overview=shared and len(sections) > 1,
+        lead=best_of(first.entries) if first.crowded else first.entries[0],
+        first=first.entries[0].runs[0],
+        training=_training(sections, entries, curves),
         audits=audits,
         settings=settings,
         command=command,
@@ -100,14 +106,45 @@ def _drivers(policies: Mapping[str, Policy], entries: Mapping[str, Entry]) -> Ma
     return policies
 
 
+def _replayed(section: Section, drivers: Mapping[str, Policy]) -> list[Entry]:
+    """The entries to animate and audit. Both are slow, so in a crowd only the best one is."""
+    able = [entry for entry in section.entries if entry.name in drivers and section.scenario is not None]
+    return [best_of(able)] if able and section.crowded else able
+
+
+def _training(
+    sections: list[Section], entries: Mapping[str, Entry], curves: Mapping[str, Any]
+) -> list[dict[str, Any]]:
+    """Rows of learning curves: one with all, or one per scenario with the best of each family."""
+    groups: dict[str, list[Entry]] = {}
+    if len(curves) <= CROWD:
+        unevaluated = enumerate((name for name in curves if name not in entries), len(entries))
+        known = {**entries, **{name: Entry(name, index + 1, index) for index, name in unevaluated}}
+        groups[""] = [known[name] for name in curves]
+    else:
+        left = set(curves)
+        for section in sections:  # a policy's first scenario is the one that it trained on
+            groups[section.title] = [entry for entry in section.featured if entry.name in left]
+            left -= {entry.name for entry in section.entries}
+    return [
+        {
+            "title": title,
+            "entries": {entry.name: entry for entry in group},
+            "charts": charts.learning_curves({entry.name: curves[entry.name] for entry in group}),
+        }
+        for title, group in groups.items()
+        if group
+    ]
+
+
 def _audits(
     sections: list[Section], drivers: Mapping[str, Policy], steps: int, progress_bar: bool
 ) -> list[tuple[Section, Entry, Audit]]:
     due = [
         (section, entry)
         for section in sections
-        for entry in section.entries
-        if steps and entry.name in drivers and entry.runs[0].backend == "compiled"
+        for entry in _replayed(section, drivers)
+        if steps and entry.runs[0].backend == "compiled"
     ]
     console = Console(stderr=True)
     shown = track(due, "Auditing on highway-env", console=console, transient=True, disable=not progress_bar)
@@ -122,11 +159,11 @@ def _view(section: Section, drivers: Mapping[str, Policy]) -> dict[str, Any]:
         backend = section.entries[0].runs[0].backend
         with closing(Batch(section.scenario, 1, backend=backend, n_threads=1)) as batch:
             lanes = batch.lanes()
-    for entry in section.entries:
+    for entry in _replayed(section, drivers):
         run = entry.runs[0]
-        if entry.name in drivers and run.scenario is not None:
-            with closing(Batch(run.scenario, 1, backend=run.backend, n_threads=1, record=True)) as batch:
-                reels.append((entry, scenes.clips(drivers[entry.name], run, batch, CLIPS)))
+        assert run.scenario is not None
+        with closing(Batch(run.scenario, 1, backend=run.backend, n_threads=1, record=True)) as batch:
+            reels.append((entry, scenes.clips(drivers[entry.name], run, batch, CLIPS)))
     road = {
         "straight": scenes.is_straight(lanes),
         "lanes": [e.round(2).tolist() for e in scenes.outlines(lanes)],
@@ -137,9 +174,9 @@ def _view(section: Section, drivers: Mapping[str, Policy]) -> dict[str, Any]:
         "section": section,
         "columns": [key for key in COLUMNS if offroad or key != "offroad_rate"],
         "notes": list(dict.fromkeys(filter(None, notes))),
-        "frontier": charts.frontier(section.entries),
-        "returns": charts.return_strips(section.entries),
-        "crashes": scenes.crash_maps(section.entries, lanes),
+        "frontier": frontier(section),
+        "returns": charts.return_strips(section.featured),
+        "crashes": scenes.crash_maps(section.featured, lanes),
         "reels": reels,
         "road": road,
         "sources": _sources(section),
@@ -164,6 +201,7 @@ def _template() -> Any:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters["count"] = "{:,}".format
+    environment.filters["written"] = format
     environment.filters["pretty"] = lambda value: json.dumps(value, indent=2, default=str, ensure_ascii=False)
     environment.globals.update(
         METRICS=METRICS,
