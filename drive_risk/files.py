@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -29,7 +30,19 @@ def read_toml(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from error
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from error
+        raise InputError(f"{path} is not valid TOML: {error}{_culprit(text, error)}") from error
+
+
+def _culprit(text: str, error: tomllib.TOMLDecodeError) -> str:
+    """The line that the parser stopped at, and a hint if it stopped at a decimal comma."""
+    place = re.search(r"at line (\d+), column (\d+)", str(error))
+    if place is None:
+        return ""
+    line = text.split("\n")[int(place[1]) - 1]
+    has_comma = re.search(r"\d,\d", line[: int(place[2]) + 1])
+    return f" in: {line.strip()[:100]}" + (
+        "; write numbers as 0.5 or 10_000, with no comma" if has_comma else ""
+    )
 
 
 def read_document(path: Path, schema: type[Document], newest: int, what: str) -> Document:
@@ -78,6 +91,8 @@ def replacing(path: Path) -> Iterator[Path]:
     scratch = path.with_name(f".{os.getpid()}.{path.name}")
     try:
         yield scratch
+        with scratch.open("rb+") as written:
+            os.fsync(written.fileno())  # or a power cut could leave an empty file under the old name
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)

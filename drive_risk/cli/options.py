@@ -1,8 +1,10 @@
 """Parsers, and the options that several commands share."""
 
+import inspect
 import tomllib
 from collections.abc import Callable, Collection
 from decimal import Decimal, InvalidOperation
+from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -75,6 +77,10 @@ def text(*names: str, metavar: str, help: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=help)
 
 
+def location(metavar: str, help: str) -> Any:
+    return typer.Option(parser=lambda given: Path(given).expanduser(), metavar=metavar, help=help)
+
+
 POLICY = "A run folder, pretrained:NAME, a baseline (cautious, reckless, rule-based) or an SB3 zip."
 SCENARIO = "A preset, a TOML file or a highway-env id."
 _BACKEND = typer.Option(
@@ -88,9 +94,6 @@ AnyBackend = Annotated[str | None, _BACKEND]
 Confidence = Annotated[float, fraction(help="The confidence level.")]
 Device = Annotated[str, text(metavar="NAME", help="The torch device: auto, cpu, cuda, ...")]
 Episodes = Annotated[int | None, number(help="Episodes to evaluate: 10,000 by default, 200 on highway-env.")]
-FrameStack = Annotated[
-    int | None, number(help="The n_stack of the VecFrameStack that an SB3 zip trained under.")
-]
 Policy = Annotated[str, typer.Argument(metavar="POLICY", help=POLICY)]
 Policies = Annotated[list[str], typer.Argument(metavar="POLICY...", help=POLICY)]
 Risk = Annotated[
@@ -100,5 +103,34 @@ Scenario = Annotated[str, typer.Argument(metavar="SCENARIO", help=SCENARIO)]
 ScenarioOption = Annotated[str | None, text(metavar="NAME", help=f"{SCENARIO} By default, the run's own.")]
 Seed = Annotated[int, number(help="The seed of the first episode.")]
 Threads = Annotated[int | None, number(help="Threads, or highway-env processes. One per core by default.")]
-TrustPickle = Annotated[bool, typer.Option("--trust-pickle", help="Open SB3 zips, which can run any code.")]
-VecNormalize = Annotated[Path | None, text(metavar="FILE", help="The VecNormalize statistics of an SB3 zip.")]
+
+
+def _opening_options(
+    trust_pickle: Annotated[
+        bool, typer.Option("--trust-pickle", help="Open SB3 zips, which can run any code.")
+    ] = False,
+    vec_normalize: Annotated[
+        Path | None, location("FILE", "The VecNormalize statistics of an SB3 zip.")
+    ] = None,
+    frame_stack: Annotated[
+        int | None, number(help="The n_stack of the VecFrameStack that an SB3 zip trained under.")
+    ] = None,
+    device: Device = "auto",
+) -> None:
+    """Its signature lists the options of every command that opens a policy."""
+
+
+def opens_policies(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command those options. It receives them together, as its argument `opening`."""
+    shared, signature = inspect.signature(_opening_options).parameters, inspect.signature(command)
+
+    @wraps(command, assigned=("__name__", "__doc__"))
+    def with_options(**arguments: Any) -> None:
+        from drive_risk.experiments.policies import Opening
+
+        command(opening=Opening(**{name: arguments.pop(name) for name in shared}), **arguments)
+
+    own = [parameter for name, parameter in signature.parameters.items() if name != "opening"]
+    vars(with_options).clear()  # or typer reads the annotations of the wrapped command
+    vars(with_options)["__signature__"] = signature.replace(parameters=[*own, *shared.values()])
+    return with_options

@@ -2,19 +2,24 @@
 
 import shlex
 import sys
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from drive_risk.cli import options as opt
+from drive_risk.limits import FINAL_SEED
 
-# As in `drive_risk.evaluation`, which is too slow to import for `--help`.
-FINAL_SEED = 1_000_000
+if TYPE_CHECKING:
+    from drive_risk.experiments.policies import Opening
+
 SIDE = f"{opt.POLICY} For several training seeds: a folder of runs, or a list with commas."
 
 
+@opt.opens_policies
 def evaluate(
+    opening: "Opening",
     context: typer.Context,
     policies: opt.Policies,
     scenario: Annotated[
@@ -23,25 +28,21 @@ def evaluate(
     ] = None,
     episodes: opt.Episodes = None,
     seed: opt.Seed = FINAL_SEED,
-    out: Annotated[Path | None, opt.text(metavar="DIR", help="Write a report and the episodes here.")] = None,
+    out: Annotated[Path | None, opt.location("DIR", "Write a report and the episodes here.")] = None,
     baselines: Annotated[bool, typer.Option(help="Show the scripted baselines too.")] = True,
     risk: opt.Risk = None,
-    trust_pickle: opt.TrustPickle = False,
-    vec_normalize: opt.VecNormalize = None,
-    frame_stack: opt.FrameStack = None,
     backend: opt.Backend = "auto",
-    device: opt.Device = "auto",
     threads: opt.Threads = None,
 ) -> None:
     """Measure policies on scenarios, all on the same episodes."""
     from drive_risk.cli import printing
-    from drive_risk.experiments.assessing import Conditions, Opening, evaluate_policies
+    from drive_risk.experiments.assessing import Conditions, evaluate_policies
 
     results = evaluate_policies(
         policies,
         scenario or [],
         Conditions(episodes, seed, backend, threads, progress_bar=sys.stderr.isatty()),
-        Opening(risk, trust_pickle, vec_normalize, frame_stack, device),
+        replace(opening, risk=risk),
         baselines=baselines,
         out=out,
         command=shlex.join(["drive-risk", *context.obj]),
@@ -66,31 +67,25 @@ def scenarios(
         print(load_scenario(scenario).model_dump_json(indent=2))
 
 
+@opt.opens_policies
 def replay(
+    opening: "Opening",
     policy: opt.Policy,
     scenario: opt.ScenarioOption = None,
     seed: Annotated[
         int | None, opt.number(help="The episode's seed. By default, the run's worst episode.")
     ] = None,
-    failures: Annotated[
-        Path | None, opt.text(metavar="FILE", help="Replay a failure that stress wrote here.")
-    ] = None,
+    failures: Annotated[Path | None, opt.location("FILE", "Replay a failure that stress wrote here.")] = None,
     failure: Annotated[int | None, opt.number(help="The failure's number; 1 by default.")] = None,
-    out: Annotated[
-        Path | None, opt.text(metavar="FILE", help="A .gif or .mp4; in the run folder by default.")
-    ] = None,
+    out: Annotated[Path | None, opt.location("FILE", "A .gif or .mp4; in the run folder by default.")] = None,
     risk: opt.Risk = None,
-    trust_pickle: opt.TrustPickle = False,
-    vec_normalize: opt.VecNormalize = None,
-    frame_stack: opt.FrameStack = None,
     backend: opt.Backend = "auto",
-    device: opt.Device = "auto",
 ) -> None:
     """Write one episode as a real-time GIF or MP4."""
     from drive_risk.cli import printing
-    from drive_risk.experiments.failures import Opening, replay_policy
+    from drive_risk.experiments.failures import replay_policy
 
-    opening = Opening(risk, trust_pickle, vec_normalize, frame_stack, device)
+    opening = replace(opening, risk=risk)
     path, result = replay_policy(
         policy, scenario, opening, seed=seed, failures=failures, failure=failure, backend=backend, out=out
     )
@@ -98,30 +93,29 @@ def replay(
     print(f"Replay: {path}")
 
 
+@opt.opens_policies
 def compare(
+    opening: "Opening",
     a: Annotated[str, typer.Argument(metavar="A", help=SIDE)],
     b: Annotated[str, typer.Argument(metavar="B", help="Likewise.")],
     scenario: opt.ScenarioOption = None,
     episodes: opt.Episodes = None,
     seed: opt.Seed = FINAL_SEED,
     confidence: opt.Confidence = 0.95,
-    trust_pickle: opt.TrustPickle = False,
-    vec_normalize: opt.VecNormalize = None,
-    frame_stack: opt.FrameStack = None,
     backend: opt.Backend = "auto",
-    device: opt.Device = "auto",
     threads: opt.Threads = None,
 ) -> None:
     """Test whether A or B collides less, on the same episodes."""
     from drive_risk.cli import printing
-    from drive_risk.experiments.assessing import Conditions, Opening, compare_policies
+    from drive_risk.experiments.assessing import Conditions, compare_policies
 
     conditions = Conditions(episodes, seed, backend, threads, progress_bar=sys.stderr.isatty())
-    opening = Opening(None, trust_pickle, vec_normalize, frame_stack, device)
     printing.comparison(compare_policies(a, b, scenario, conditions, opening, confidence))
 
 
+@opt.opens_policies
 def calibrate(
+    opening: "Opening",
     policies: opt.Policies,
     max_collision_rate: Annotated[float, opt.fraction(help="The limit to certify, such as 0.01 or 1%.")],
     risk: Annotated[
@@ -133,11 +127,7 @@ def calibrate(
         int | None, opt.number(help="Episodes to choose on, and as many to certify on.")
     ] = None,
     confidence: opt.Confidence = 0.95,
-    trust_pickle: opt.TrustPickle = False,
-    vec_normalize: opt.VecNormalize = None,
-    frame_stack: opt.FrameStack = None,
     backend: opt.Backend = "auto",
-    device: opt.Device = "auto",
     threads: opt.Threads = None,
 ) -> None:
     """Certify a risk setting below a collision rate.
@@ -145,13 +135,13 @@ def calibrate(
     Of one Sentinel's settings, or of several policies, finds the most successful one that qualifies.
     """
     from drive_risk.cli import printing
-    from drive_risk.experiments.assessing import CALIBRATION_SEED, Conditions, Opening, calibrate_policies
+    from drive_risk.experiments.assessing import CALIBRATION_SEED, Conditions, calibrate_policies
 
     found = calibrate_policies(
         policies,
         scenario,
         Conditions(episodes, CALIBRATION_SEED, backend, threads, progress_bar=sys.stderr.isatty()),
-        Opening(None, trust_pickle, vec_normalize, frame_stack, device),
+        opening,
         max_collision_rate=max_collision_rate,
         risks=risk or [],
         confidence=confidence,
@@ -159,7 +149,9 @@ def calibrate(
     printing.calibration(found)
 
 
+@opt.opens_policies
 def stress(
+    opening: "Opening",
     policy: opt.Policy,
     scenario: Annotated[
         str | None, opt.text(metavar="NAME", help="One with disturbances. By default, the run's own.")
@@ -168,39 +160,26 @@ def stress(
     training_episodes: Annotated[int | None, opt.number(help="Episodes that train the antagonist.")] = None,
     seed: opt.Seed = FINAL_SEED,
     out: Annotated[
-        Path | None, opt.text(metavar="FILE", help="For the failures; in the run folder by default.")
+        Path | None, opt.location("FILE", "For the failures; in the run folder by default.")
     ] = None,
     risk: opt.Risk = None,
-    trust_pickle: opt.TrustPickle = False,
-    vec_normalize: opt.VecNormalize = None,
-    frame_stack: opt.FrameStack = None,
     backend: opt.Backend = "auto",
-    device: opt.Device = "auto",
     threads: opt.Threads = None,
 ) -> None:
     """Find a policy's rare crashes and estimate their rate."""
     from drive_risk.cli import printing
-    from drive_risk.experiments.failures import Conditions, Opening, stress_policy
+    from drive_risk.experiments.failures import Conditions, stress_policy
 
     conditions = Conditions(episodes, seed, backend, threads, progress_bar=sys.stderr.isatty())
-    opening = Opening(risk, trust_pickle, vec_normalize, frame_stack, device)
+    opening = replace(opening, risk=risk)
     path, result = stress_policy(
         policy, scenario, conditions, opening, training_episodes=training_episodes, out=out
     )
     printing.stress(result)
     print(f"Failures: {path}")
     if result.failures:
-        words = [
-            "drive-risk",
-            "replay",
-            policy,
-            *opening.arguments,
-            "--failures",
-            str(path),
-            "--failure",
-            "1",
-        ]
-        print("Watch one:", shlex.join(words))
+        words = ["drive-risk", "replay", policy, *opening.arguments, "--failures", str(path)]
+        print("Watch one:", shlex.join(words), "--failure 1")
 
 
 def verify(
@@ -210,8 +189,11 @@ def verify(
 ) -> None:
     """Replay seeds on the compiled engine and on highway-env. Exits with 1 if they disagree."""
     from drive_risk.cli import printing
+    from drive_risk.envs.scenario import load_scenario
+
+    found = load_scenario(scenario)  # before the engine is imported
     from drive_risk.envs.verify import verify
 
-    agreement = verify(scenario, episodes=episodes, seed=seed)
+    agreement = verify(found, episodes=episodes, seed=seed)
     printing.agreement(agreement)
     raise typer.Exit(0 if agreement.ok else 1)

@@ -31,9 +31,7 @@ def train(
     ] = None,
     steps: Annotated[int | None, opt.number(help="Training steps, in place of the recipe's.")] = None,
     seed: Annotated[int | None, opt.number(help="The run's seed; 0 by default.")] = None,
-    out: Annotated[
-        Path | None, opt.text(metavar="DIR", help="The run folder; a new one in runs/ by default.")
-    ] = None,
+    out: Annotated[Path | None, opt.location("DIR", "The run folder; a new one in runs/ by default.")] = None,
     static_cvar: Annotated[
         float | None, opt.fraction(help="Maximise the mean of this worst share of returns.")
     ] = None,
@@ -85,9 +83,7 @@ def benchmark(
     study: Annotated[
         Path, typer.Argument(metavar="STUDY.toml", help="Agents, settings, scenarios and seeds.")
     ],
-    out: Annotated[
-        Path | None, opt.text(metavar="DIR", help="The study's folder; runs/STUDY by default.")
-    ] = None,
+    out: Annotated[Path | None, opt.location("DIR", "The study's folder; runs/STUDY by default.")] = None,
     workers: Annotated[
         int | None, opt.number(help="Runs at a time on this machine; one per core by default.")
     ] = None,

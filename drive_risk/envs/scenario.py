@@ -1,6 +1,11 @@
-"""Finds and resolves what a `scenario` argument names."""
+"""Finds and resolves what a `scenario` argument names.
 
+highway-env is slow to import, so that waits until the name and the file are known to be sound.
+"""
+
+import re
 from collections.abc import Mapping
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +16,9 @@ from drive_risk.envs.registration import preset_files
 from drive_risk.envs.schema import Scenario
 from drive_risk.errors import InputError, unknown_name
 from drive_risk.files import first_problem, read_toml
-from drive_risk.sim.config import ARRIVAL_KEYS, merge, resolve_config, step_limit
+from drive_risk.tables import merge
 
-__all__ = ["Scenario", "ScenarioLike", "load_scenario", "preset_names"]
+__all__ = ["Scenario", "ScenarioLike", "find_scenario", "load_scenario", "preset_names"]
 
 ScenarioLike = str | Path | Scenario | type[gymnasium.Env]
 
@@ -31,7 +36,9 @@ def load_scenario(scenario: ScenarioLike, config: Mapping[str, Any] | None = Non
         scenario = _register(scenario)
     if not isinstance(config, Mapping | None):
         raise InputError(f"config must be a dict of highway-env settings, not {config!r}")
-    found = scenario if isinstance(scenario, Scenario) else _find(scenario)
+    found = scenario if isinstance(scenario, Scenario) else find_scenario(scenario)
+    from drive_risk.sim.config import resolve_config
+
     if found.base not in gymnasium.registry:
         raise unknown_name("highway-env id", found.base, _stock_ids())
     found = found.model_copy(update={"config": resolve_config(found.base, merge(found.config, config or {}))})
@@ -52,10 +59,13 @@ def _stock_ids() -> list[str]:
     ]
 
 
-def _find(name: str | Path) -> Scenario:
+def find_scenario(name: str | Path) -> Scenario:
+    """The scenario as it is written, before highway-env has checked and completed its `config`."""
+    if re.search(r"-v\d+$", str(name)):
+        import_module("highway_env")  # registers its ids
     spec = gymnasium.registry.get(str(name))
     if spec and "scenario" in spec.kwargs:
-        return _find(spec.kwargs["scenario"])
+        return find_scenario(spec.kwargs["scenario"])
     if spec:
         return Scenario(name=spec.id, base=spec.id, stock=True)
     path = _locate(name, Path())
@@ -72,7 +82,8 @@ def _locate(name: str | Path, folder: Path) -> Path:
     path = folder / Path(name).expanduser()
     if path.suffix.lower() == ".toml" or path.is_file():
         return path
-    raise unknown_name("scenario", str(name), [*presets, *_stock_ids()])
+    error = unknown_name("scenario", str(name), [*presets, *_stock_ids()])
+    raise InputError(f"{error} (a TOML file, or a highway-env id such as merge-v0, works too)")
 
 
 def _read(path: Path, descendants: list[Path]) -> dict[str, Any]:
@@ -93,6 +104,8 @@ def _read(path: Path, descendants: list[Path]) -> dict[str, Any]:
 
 def _check_fit(scenario: Scenario) -> None:
     """Refuse tables that the base would ignore."""
+    from drive_risk.sim.config import ARRIVAL_KEYS, resolve_config, step_limit
+
     config, problem = scenario.config, None
     viewed = scenario.observation.kind == "view"
     disturbed = {name for name, chance in scenario.disturbances if chance}

@@ -1,12 +1,13 @@
-"""The scenario schema: traffic, what the driver sees, what it is paid, and what can go wrong."""
+"""The scenario schema: traffic, what the driver sees, what it is paid, and what can go wrong.
+
+Checking a file needs no highway-env, which is slow to import; only the properties that ask it import it.
+"""
 
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from drive_risk.errors import unknown_name
-from drive_risk.sim.blueprint import has_goal, road_of
-from drive_risk.sim.config import find_env, step_limit
 
 FORMAT = 1
 
@@ -133,18 +134,30 @@ class Scenario(Table):
     disturbances: DisturbanceTable = DisturbanceTable()
     recipes: dict[str, dict[str, dict[str, Any]]] = {}
 
+    def same_episodes(self, other: "Scenario") -> bool:
+        """Whether both are one scenario, but for the description and the recipes."""
+        aside = {"description", "recipes"}
+        return self.model_dump(exclude=aside) == other.model_dump(exclude=aside)
+
     @property
     def road(self) -> str | None:
         """`intersection`, `two-way`, `highway`, or None for any other."""
+        from drive_risk.sim.blueprint import road_of
+
         return road_of(self.base)
 
     @property
     def has_goal(self) -> bool:
+        from drive_risk.sim.blueprint import has_goal
+        from drive_risk.sim.config import find_env
+
         return self.goal != "survive" and has_goal(find_env(self.base)[1])
 
     @property
     def return_range(self) -> tuple[float, float] | None:
         """Bounds on an episode's undiscounted return; None under a stock reward."""
+        from drive_risk.sim.config import step_limit
+
         if self.stock:
             return None
         pay = self.reward

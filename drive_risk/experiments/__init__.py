@@ -1,4 +1,8 @@
-"""Recipes, run folders and studies: one function behind each command."""
+"""Recipes, run folders and studies: one function behind each command.
+
+Those functions check what they can before they import the engine, the statistics or torch, which take
+seconds together. That is why such imports stand inside functions here.
+"""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +16,6 @@ def load(path: str | Path, *, device: str = "auto") -> "BaseAlgorithm":
 
     The agent comes on a new env, wrapped as in training.
     """
-    # Imported here, since the command line reads this package's tables before it needs torch.
     from drive_risk.experiments.checkpoints import rebuild
     from drive_risk.experiments.runs import read_run, run_folder
 

@@ -3,26 +3,25 @@
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from drive_risk import evaluation
-from drive_risk.envs.baselines import BASELINES, make_baseline
-from drive_risk.envs.batch import Batch
 from drive_risk.envs.scenario import Scenario
 from drive_risk.errors import InputError
-from drive_risk.evaluation import CHOICE_SEED, FINAL_SEED, Calibration, Comparison, Evaluation
-from drive_risk.evaluation.intervals import check_fraction
-from drive_risk.evaluation.rollout import MAX_EPISODES
 from drive_risk.experiments import runs
-from drive_risk.experiments.planning import backend_for, episodes_for
+from drive_risk.experiments.planning import backend_for, check_episodes, episodes_for
 from drive_risk.experiments.policies import (
     Opening,
     Source,
     choose_scenario,
     choose_scenarios,
     find_policy,
+    find_side,
     split_risk,
 )
+from drive_risk.limits import CHOICE_SEED, FINAL_SEED, MAX_EPISODES, MAX_SEED, MAX_THREADS, check_count
+
+if TYPE_CHECKING:
+    from drive_risk.evaluation import Calibration, Comparison, Evaluation
 
 CALIBRATION_SEED = CHOICE_SEED + MAX_EPISODES  # past every seed that chose a checkpoint
 MAX_AUDIT_STEPS = 400
@@ -38,16 +37,27 @@ class Conditions:
     n_threads: int | None = None
     progress_bar: bool = False
 
+    def __post_init__(self) -> None:
+        check_episodes(self.episodes)
+        check_count("seed", self.seed, 0, MAX_SEED)
+        if self.n_threads is not None:
+            check_count("threads", self.n_threads, 1, MAX_THREADS)
+
     def options(self, scenario: Scenario) -> dict[str, Any]:
         """The keyword arguments of `evaluate`."""
         return vars(self) | {"episodes": episodes_for(backend_for(scenario, self.backend), self.episodes)}
 
-    def evaluate(self, policy: Any, scenario: Scenario, name: str) -> Evaluation:
-        return evaluation.evaluate(policy, scenario, name=name, **self.options(scenario))
+    def evaluate(self, policy: Any, scenario: Scenario, name: str) -> "Evaluation":
+        from drive_risk.evaluation import evaluate
+
+        return evaluate(policy, scenario, name=name, **self.options(scenario))
 
 
 def baselines_of(scenario: Scenario) -> list[str]:
     """The names of the baselines that can drive in `scenario`."""
+    from drive_risk.envs.baselines import BASELINES, make_baseline
+    from drive_risk.envs.batch import Batch
+
     names = []
     with closing(Batch(scenario, 1, n_threads=1)) as batch:
         for name in BASELINES:
@@ -57,7 +67,7 @@ def baselines_of(scenario: Scenario) -> list[str]:
     return names
 
 
-def baseline_results(scenario: Scenario, conditions: Conditions) -> list[Evaluation]:
+def baseline_results(scenario: Scenario, conditions: Conditions) -> list["Evaluation"]:
     return [conditions.evaluate(name, scenario, name) for name in baselines_of(scenario)]
 
 
@@ -75,19 +85,19 @@ def evaluate_policies(
     baselines: bool = True,
     out: Path | None = None,
     command: str | None = None,
-) -> list[Evaluation]:
+) -> list["Evaluation"]:
     """Every policy on every scenario, on the same seeds. `out` gets a report, and each evaluation's files."""
+    if out is not None:
+        runs.check_empty(out)
     sources = [find_policy(text) for text in dict.fromkeys(policies)]
     chosen = choose_scenarios(sources, scenarios)
-    if out is not None and not runs.is_free(out):
-        raise InputError(f"{out} exists and is not an empty folder; choose another --out")
     opened = _open_all(sources, chosen, conditions, opening)
     results = []
     for scenario in chosen:
         beside = {name: name for name in baselines_of(scenario)} if baselines else {}
         results += [conditions.evaluate(policy, scenario, name) for name, policy in (opened | beside).items()]
     if out is not None:
-        from drive_risk.report import write_report  # matplotlib is slow to import
+        from drive_risk.report import write_report
 
         with runs.writing(out):
             for number, result in enumerate(results, 1):
@@ -106,18 +116,20 @@ def evaluate_policies(
 
 def compare_policies(
     a: str, b: str, scenario: str | None, conditions: Conditions, opening: Opening, confidence: float = 0.95
-) -> Comparison:
+) -> "Comparison":
     """Is A safer than B? A side with several training seeds is a folder of runs, or a list with commas."""
-    check_fraction("confidence", confidence)
-    sides = {text: _side(text) for text in (a, b)}
+    sides = {text: find_side(text) for text in (a, b)}
     sources = [source for side in sides.values() for source in side]
     chosen = choose_scenario(sources, scenario)
+    from drive_risk.evaluation import compare, intervals
+
+    intervals.check_fraction("confidence", confidence)
     opened = _open_all(sources, [chosen], conditions, opening)
     results = {
         text: [conditions.evaluate(opened[source.name], chosen, text) for source in side]
         for text, side in sides.items()
     }
-    return evaluation.compare(results[a], results[b], confidence=confidence)
+    return compare(results[a], results[b], confidence=confidence)
 
 
 def calibrate_policies(
@@ -129,18 +141,20 @@ def calibrate_policies(
     max_collision_rate: float,
     risks: list[str],
     confidence: float = 0.95,
-) -> Calibration:
+) -> "Calibration":
     """Choose among the risk settings of one Sentinel, or else among the policies."""
+    options: dict[str, Any] = {"settings": [split_risk(text) for text in risks]} if risks else {}
     sources = [find_policy(text) for text in dict.fromkeys(policies)]
     chosen = choose_scenario(sources, scenario)
-    options: dict[str, Any] = {"settings": [split_risk(text) for text in risks]} if risks else {}
     candidates: Any = _open_all(sources, [chosen], conditions, opening)
     if len(sources) == 1 and hasattr(candidates[sources[0].name], "set_risk"):
         candidates = candidates[sources[0].name]
     elif risks:
         raise InputError("--risk lists the settings to try for one Sentinel agent")
+    from drive_risk.evaluation import calibrate
+
     options |= conditions.options(chosen)
-    return evaluation.calibrate(
+    return calibrate(
         candidates, chosen, max_collision_rate=max_collision_rate, confidence=confidence, **options
     )
 
@@ -163,11 +177,3 @@ def _open_all(
                 except InputError as error:
                     raise InputError(f"{name}: {error}") from error
     return opened
-
-
-def _side(text: str) -> list[Source]:
-    path = Path(text).expanduser()
-    if not path.exists():
-        return [find_policy(part) for part in dict.fromkeys(text.split(",")) if part] or [find_policy(text)]
-    inside = [] if runs.find_run(path) else sorted(path.glob(f"*/{runs.RUN_FILE}"))
-    return [find_policy(str(found.parent)) for found in inside] or [find_policy(text)]

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import loky
 from rich.console import Console
@@ -19,14 +19,24 @@ from rich.progress import track
 
 from drive_risk.envs.scenario import Scenario
 from drive_risk.errors import InputError, import_extra
-from drive_risk.evaluation import Evaluation
-from drive_risk.evaluation.rollout import check_count
 from drive_risk.experiments import jobs, load, runs
 from drive_risk.experiments.assessing import Conditions, audit_steps, baselines_of
 from drive_risk.experiments.effort import read_effort
-from drive_risk.experiments.studies import Study, Trial, plan_baselines, plan_trials, read_study
+from drive_risk.experiments.recipes import own_defaults
+from drive_risk.experiments.studies import (
+    FORMAT_VERSION,
+    Study,
+    Trial,
+    plan_baselines,
+    plan_trials,
+    read_study,
+)
 from drive_risk.experiments.summary import Row, summarise, write_summary
-from drive_risk.files import replacing
+from drive_risk.files import read_document, replacing
+from drive_risk.limits import check_count
+
+if TYPE_CHECKING:
+    from drive_risk.evaluation import Evaluation
 
 STUDY_FILE = "study.json"
 MAX_WORKERS = 1_024
@@ -38,7 +48,7 @@ class Benchmark(NamedTuple):
     """`skipped` counts the runs that were finished before, and `failures` says why each failed run did."""
 
     folder: Path
-    results: list[Evaluation]
+    results: list["Evaluation"]
     summary: list[Row]
     finished: int
     skipped: int
@@ -60,7 +70,9 @@ def benchmark(
         if scheduler is not None:
             raise InputError("--workers is for this machine; a cluster has its own workers")
     study, folder = read_study(path), out or Path("runs", runs.slug(path.stem))
-    if not (runs.is_free(folder) or (folder / STUDY_FILE).exists()):
+    if (folder / STUDY_FILE).exists():
+        read_document(folder / STUDY_FILE, Study, FORMAT_VERSION, "a study")  # a newer one is left alone
+    elif not runs.is_free(folder):
         raise InputError(f"{folder} exists and holds no study; choose another --out")
     trials, baselines = plan_trials(study, path.parent), plan_baselines(study, path.parent)
     _rehearse(trials, baselines, device if scheduler is None else "cpu")
@@ -81,7 +93,7 @@ def benchmark(
 
 def _rehearse(trials: list[Trial], baselines: dict[str, list[str]], device: str) -> None:
     """Build each agent and play each baseline once, so that a bad value shows now and not hours later."""
-    from drive_risk.experiments.building import build  # torch is slow to import
+    from drive_risk.experiments.building import build
 
     for name, trial in {trial.name: trial for trial in trials}.items():
         try:
@@ -121,9 +133,11 @@ def _is_finished(folder: Path, trial: Trial) -> bool:
     if not place.exists():
         return False
     stored = runs.read_run(place)
-    for key in ("agent", "seed", "episodes", "recipe", "scenario"):
-        part = {"scenario": {"recipes", "description"}}
-        if stored.model_dump(exclude=part)[key] != trial.run.model_dump(exclude=part)[key]:
+    same = {key: getattr(stored, key) == getattr(trial.run, key) for key in ("agent", "seed", "episodes")}
+    same["scenario"] = stored.scenario.same_episodes(trial.run.scenario)
+    same["recipe"] = same["agent"] and own_defaults(stored.agent) | stored.recipe == trial.run.recipe
+    for key, agrees in same.items():
+        if not agrees:
             raise InputError(
                 f"{place} was made with another {key}; remove that folder, or choose another --out"
             )
@@ -154,11 +168,15 @@ def _carry_out(
 def _store(place: Path, files: dict[str, bytes]) -> None:
     scratch = place.with_name(f".{place.name}")
     shutil.rmtree(scratch, ignore_errors=True)
-    for name, content in files.items():
-        target = scratch.joinpath(*map(runs.slug, name.split("/")))  # a worker's names stay inside the folder
-        target.parent.mkdir(parents=True, exist_ok=True)
-        target.write_bytes(content)
-    scratch.rename(place)
+    try:
+        for name, content in files.items():
+            target = scratch.joinpath(*map(runs.slug, name.split("/")))  # a worker's names stay inside
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(target) as part:
+                part.write_bytes(content)
+        scratch.rename(place)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _scenarios(trials: list[Trial]) -> list[tuple[Scenario, Conditions]]:
@@ -174,8 +192,10 @@ def _scenarios(trials: list[Trial]) -> list[tuple[Scenario, Conditions]]:
     return list(found.values())
 
 
-def _gather(folder: Path, trials: list[Trial]) -> tuple[list[Evaluation], list[Row]]:
+def _gather(folder: Path, trials: list[Trial]) -> tuple[list["Evaluation"], list[Row]]:
     """The evaluations of finished runs, and a row of the summary for each setting and scenario."""
+    from drive_risk.evaluation import Evaluation
+
     settings: dict[str, list[Trial]] = {}
     for trial in trials:
         settings.setdefault(trial.name, []).append(trial)
@@ -212,8 +232,7 @@ def _report(
     failures: dict[Path, str],
     command: str,
     progress_bar: bool,
-) -> tuple[list[Evaluation], list[Row]]:
-    # A mistake in the study file should not wait for torch and matplotlib.
+) -> tuple[list["Evaluation"], list[Row]]:
     from drive_risk.experiments import checkpoints
     from drive_risk.report import write_report
 

@@ -21,7 +21,7 @@ from drive_risk.experiments.catalogue import agent_class
 from drive_risk.experiments.recipes import MAX_ENVS, Recipe, check_recipe
 from drive_risk.experiments.runs import Run
 from drive_risk.files import first_problem
-from drive_risk.sim.config import merge
+from drive_risk.tables import merge
 from drive_risk.wrappers.collision_budget import CollisionBudget
 from drive_risk.wrappers.driving_state import DrivingState
 from drive_risk.wrappers.static_cvar import StaticCVaR

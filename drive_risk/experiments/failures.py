@@ -7,14 +7,14 @@ from pydantic import BaseModel
 
 from drive_risk.envs.scenario import Scenario
 from drive_risk.errors import InputError
-from drive_risk.evaluation import FINAL_SEED, Evaluation
-from drive_risk.evaluation.storage import METRICS_FILE, plain
 from drive_risk.experiments.assessing import Conditions
 from drive_risk.experiments.policies import Opening, Source, choose_scenario, find_policy
 from drive_risk.experiments.runs import is_pretrained, slug
 from drive_risk.files import read_document, replacing
+from drive_risk.limits import FINAL_SEED
 
 if TYPE_CHECKING:
+    from drive_risk.evaluation import Evaluation
     from drive_risk.experiments.stress import StressResult
 
 FORMAT_VERSION = 1
@@ -42,7 +42,7 @@ class FailureFile(BaseModel):
 
 class Replay(NamedTuple):
     path: Path
-    result: Evaluation  # of the one episode
+    result: "Evaluation"  # of the one episode
 
 
 def stress_policy(
@@ -55,13 +55,14 @@ def stress_policy(
     out: Path | None = None,
 ) -> tuple[Path, "StressResult"]:
     """Train an antagonist against the policy, and write the failures that it finds to `out`."""
-    from drive_risk.experiments.stress import stress  # needs torch, which replaying a baseline does not
-
     source = find_policy(policy)
     chosen = choose_scenario([source], scenario)
     path = _output(out, source, f"stress-{slug(chosen.name)}.json")
     if path.exists():
         _read_failures(path)  # only an earlier list of failures may be replaced
+    from drive_risk.evaluation.storage import plain
+    from drive_risk.experiments.stress import stress
+
     options = vars(conditions) | {"training_episodes": training_episodes}
     given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
     result = stress(source.open(chosen, opening), chosen, **given)
@@ -109,7 +110,7 @@ def replay_policy(
         seed, disturbances, name = picked.seed, picked.disturbances, f"failure-{number}.gif"
     path = _output(out, source, name)
     driver = source.open(chosen, opening)
-    from drive_risk.report import write_replay  # matplotlib is slow to import
+    from drive_risk.report import write_replay
 
     return Replay(
         path,
@@ -124,12 +125,11 @@ def _read_failures(path: Path) -> FailureFile:
 
 
 def _worst_seed(source: Source, scenario: Scenario) -> int:
-    if (
-        source.run
-        and source.path
-        and source.run.scenario == scenario
-        and (source.path / METRICS_FILE).exists()
-    ):
+    from drive_risk.evaluation import Evaluation
+    from drive_risk.evaluation.storage import METRICS_FILE
+
+    own = source.run and source.run.scenario.same_episodes(scenario)
+    if own and source.path and (source.path / METRICS_FILE).exists():
         return int(Evaluation.load(source.path).worst(1)["seed"].iloc[0])
     return FINAL_SEED
 

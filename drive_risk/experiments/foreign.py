@@ -16,11 +16,9 @@ from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize
 from drive_risk.envs.scenario import Scenario
 from drive_risk.envs.vec_env import make_vec_env
 from drive_risk.errors import InputError
-from drive_risk.evaluation.rollout import check_count
 from drive_risk.experiments.building import check_device
 from drive_risk.experiments.catalogue import OWN_AGENTS, agent_class
 
-MAX_FRAMES = 256
 # Where SB3's examples and callbacks, SafetyEvalCallback and rl_zoo3 leave VecNormalize's statistics.
 STATISTICS = ("*vec*normalize*.pkl", "*/vecnormalize.pkl")
 
@@ -30,8 +28,6 @@ def open_zip(
 ) -> BaseAlgorithm:
     """The model, with an env of `scenario` under the VecNormalize and VecFrameStack of its training."""
     check_device(device)
-    if frames is not None:
-        check_count("--frame-stack", frames, 1, MAX_FRAMES)
     try:
         data = load_from_zip_file(path, device="cpu")[0] or {}
         model = _algorithm(data).load(path, device=device)

@@ -10,18 +10,20 @@ import sys
 import tempfile
 import threading
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
 
 from drive_risk.envs.scenario import Scenario
 from drive_risk.errors import InputError
-from drive_risk.evaluation import Evaluation
-from drive_risk.evaluation.storage import METRICS_FILE
 from drive_risk.experiments import load
 from drive_risk.experiments.assessing import Conditions
 from drive_risk.experiments.effort import write_effort
 from drive_risk.experiments.runs import LOCK_FILE, Run, slug
 from drive_risk.experiments.training import complete
+
+if TYPE_CHECKING:
+    from drive_risk.evaluation import Evaluation
 
 JOB_FILE = "job.json"
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
@@ -48,10 +50,10 @@ def carry_out(job: str, stop: threading.Event | None = None) -> dict[str, bytes]
         home = Path(scratch)
         (home / JOB_FILE).write_text(job, encoding="utf-8")
         with (home / "log").open("wb") as log:
-            command = [sys.executable, "-m", "drive_risk.experiments.jobs", scratch]
-            with subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=log, stderr=log, env=os.environ | ONE_THREAD
-            ) as child:
+            command = [sys.executable, "-P", "-m", "drive_risk.experiments.jobs", scratch]
+            # It imports what this process does, and no script that lies in the working folder.
+            env = os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)}
+            with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log, env=env) as child:
                 while child.poll() is None:
                     if stop.wait(POLL_INTERVAL):
                         child.kill()
@@ -64,13 +66,18 @@ def carry_out(job: str, stop: threading.Event | None = None) -> dict[str, bytes]
         return {path.relative_to(home / "run").as_posix(): path.read_bytes() for path in files}
 
 
-def further_results(folder: Path, run: Run, tests: list[Scenario], n_threads: int | None) -> list[Evaluation]:
+def further_results(
+    folder: Path, run: Run, tests: list[Scenario], n_threads: int | None
+) -> list["Evaluation"]:
     """The run's evaluations on other scenarios: read from its subfolders, or made and kept there."""
+    from drive_risk.evaluation import Evaluation
+    from drive_risk.evaluation.storage import METRICS_FILE
+
     results, model = [], None
     for scenario in tests:
         place = folder / f"on-{slug(scenario.name)}"
         result = Evaluation.load(place) if (place / METRICS_FILE).exists() else None
-        if result is None or result.scenario != scenario:
+        if not (result and result.scenario and result.scenario.same_episodes(scenario)):
             model = model or load(folder)
             result = Conditions(run.episodes, n_threads=n_threads).evaluate(model, scenario, run.agent)
             result.save(place)

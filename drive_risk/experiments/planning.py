@@ -2,17 +2,14 @@
 
 import json
 from collections.abc import Mapping
-from contextlib import closing
 from typing import Any
 
-from drive_risk.envs.batch import Batch
 from drive_risk.envs.scenario import Scenario, load_scenario
 from drive_risk.errors import InputError
-from drive_risk.evaluation.result import installed_versions
-from drive_risk.evaluation.rollout import MAX_EPISODES, check_count
-from drive_risk.experiments.recipes import SIZES, check_recipe, own_defaults, resolve_recipe
+from drive_risk.experiments.recipes import SIZES, check_recipe, check_values, own_defaults, resolve_recipe
 from drive_risk.experiments.runs import MAX_SEED, Run
-from drive_risk.sim.config import merge
+from drive_risk.limits import MAX_EPISODES, check_count
+from drive_risk.tables import flatten, merge, unflatten
 
 
 def plan(
@@ -28,9 +25,13 @@ def plan(
     """Resolve a new run on the scenario `source`. `overrides` are recipe keys, dotted or nested."""
     flat = flatten(overrides or {})
     check_count("seed", seed, 0, MAX_SEED)
+    check_episodes(episodes)
+    check_values(unflatten(flat))
     scenario = load_scenario(source)
+    from drive_risk.evaluation.result import installed_versions
+
     backend = backend_for(scenario, backend)
-    values = resolve_recipe(scenario, agent, recipe, backend, _nested(flat)).plain()
+    values = resolve_recipe(scenario, agent, recipe, backend, unflatten(flat)).plain()
     return Run(
         agent=agent,
         seed=seed,
@@ -58,7 +59,7 @@ def replan(
 ) -> Run:
     """`run` as it is to be resumed. Only its steps, its final episodes and its backend may change."""
     flat = flatten(overrides or {})
-    values = check_recipe(run.agent, merge(run.recipe, _nested(flat))).plain()
+    values = check_recipe(run.agent, merge(run.recipe, unflatten(flat))).plain()
     same_scenario = source in (run.source, run.scenario.name) or load_scenario(source) == run.scenario
     asked = {
         "scenario": (run.source, run.source if same_scenario else source),
@@ -84,32 +85,21 @@ def replan(
 
 def backend_for(scenario: Scenario, backend: str) -> Any:
     """The backend that `backend` comes to on this scenario: "compiled" or "highway-env"."""
-    with closing(Batch(scenario, 1, backend=backend, n_threads=1)) as batch:
-        return batch.backend
+    from drive_risk.sim.backends import choose_backend
+    from drive_risk.sim.blueprint import Blueprint
+
+    return choose_backend(Blueprint(scenario.base, scenario.config), backend)
 
 
 def episodes_for(backend: str, episodes: int | None) -> int:
     """`episodes`, or as many as the backend plays in a short while."""
-    episodes = SIZES[backend].episodes if episodes is None else episodes
-    check_count("episodes", episodes, 1, MAX_EPISODES)
-    return episodes
+    check_episodes(episodes)
+    return episodes or SIZES[backend].episodes
 
 
-def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested tables as one table with dotted keys."""
-    flat: dict[str, Any] = {}
-    for key, value in values.items():
-        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
-    return flat
-
-
-def _nested(flat: Mapping[str, Any]) -> dict[str, Any]:
-    nested: dict[str, Any] = {}
-    for key, value in flat.items():
-        for part in reversed(key.split(".")):
-            value = {part: value}
-        nested = merge(nested, value)
-    return nested
+def check_episodes(episodes: object) -> None:
+    if episodes is not None:
+        check_count("episodes", episodes, 1, MAX_EPISODES)
 
 
 def as_text(flat: Mapping[str, Any]) -> dict[str, str]:

@@ -1,13 +1,16 @@
 """Open what a command's POLICY argument names: a run folder, a baseline, or somebody else's SB3 zip."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from drive_risk.envs.baselines import BASELINES, parse_baseline
 from drive_risk.envs.scenario import Scenario, load_scenario
 from drive_risk.errors import InputError, unknown_name
-from drive_risk.experiments.runs import Run, find_run, read_run, run_folder
+from drive_risk.experiments.runs import RUN_FILE, Run, find_run, read_run, run_folder
+from drive_risk.limits import check_count
+
+MAX_FRAMES = 256
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,12 @@ class Opening:
     vec_normalize: Path | None = None
     frame_stack: int | None = None
     device: str = "auto"
+
+    def __post_init__(self) -> None:
+        if self.risk is not None:
+            split_risk(self.risk)
+        if self.frame_stack is not None:
+            check_count("--frame-stack", self.frame_stack, 1, MAX_FRAMES)
 
     @property
     def arguments(self) -> list[str]:
@@ -57,7 +66,6 @@ class Source:
         self.check(scenario, opening)
         if self.path is None:
             return self.name
-        # Baselines need no torch.
         from drive_risk.experiments import checkpoints, foreign
 
         if self.run is not None:
@@ -77,18 +85,30 @@ class Source:
 
 def find_policy(text: str) -> Source:
     """A baseline's name wins over a folder of that name, which `./` tells apart."""
-    path = Path(text).expanduser()
-    if text.partition(":")[0] in BASELINES:
-        parse_baseline(text)
-        return Source(text)
-    found = find_run(text)
+    path, found = Path(text).expanduser(), find_run(text)
+    if Path(text).name == text:
+        from drive_risk.envs.baselines import BASELINES, parse_baseline
+
+        if text.partition(":")[0] in BASELINES:
+            parse_baseline(text)
+            return Source(text)
+        if not (found or path.exists()):
+            error = unknown_name("policy", text, BASELINES)
+            raise InputError(f"{error} (or give pretrained:NAME, or a run folder or SB3 zip that exists)")
     if found is None and path.is_file():
         return Source(text, path)
-    if found or path.exists() or len(Path(text).parts) > 1:
-        folder = run_folder(text)
-        return Source(text, folder, read_run(folder))
-    error = unknown_name("policy", text, BASELINES)
-    raise InputError(f"{error} (or give pretrained:NAME, or a run folder or SB3 zip that exists)")
+    folder = run_folder(text)
+    return Source(text, folder, read_run(folder))
+
+
+def find_side(text: str) -> list[Source]:
+    """One policy, or several training seeds: a folder of runs, or a list with commas."""
+    path = Path(text).expanduser()
+    if not path.exists():
+        parts = [part.strip() for part in text.split(",") if part.strip()]
+    else:  # a hidden folder is a study's run that was being stored when the study was killed
+        parts = [] if find_run(path) else sorted(str(run.parent) for run in path.glob(f"[!.]*/{RUN_FILE}"))
+    return [find_policy(part) for part in dict.fromkeys(parts or [text])]
 
 
 def choose_scenarios(sources: list[Source], named: list[str]) -> list[Scenario]:
@@ -96,13 +116,15 @@ def choose_scenarios(sources: list[Source], named: list[str]) -> list[Scenario]:
     found = [load_scenario(name) for name in named] or [s.run.scenario for s in sources if s.run is not None]
     if not found:
         raise InputError(f"name a scenario for {sources[0].name} with --scenario")
+    return distinct_scenarios(found, "choose one with --scenario")
+
+
+def distinct_scenarios(scenarios: Iterable[Scenario], advice: str) -> list[Scenario]:
+    """Each scenario once. Results are filed by name, so two that differ may not share one."""
     distinct: dict[str, Scenario] = {}
-    for scenario in found:
-        first = distinct.setdefault(scenario.name, scenario)
-        if first.model_dump(exclude={"recipes"}) != scenario.model_dump(exclude={"recipes"}):
-            raise InputError(
-                f"two different scenarios are called {scenario.name}; choose one with --scenario"
-            )
+    for scenario in scenarios:
+        if not distinct.setdefault(scenario.name, scenario).same_episodes(scenario):
+            raise InputError(f"two different scenarios are called {scenario.name}; {advice}")
     return list(distinct.values())
 
 

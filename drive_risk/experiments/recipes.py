@@ -12,7 +12,7 @@ from drive_risk.envs.scenario import Scenario
 from drive_risk.errors import InputError, unknown_name
 from drive_risk.experiments.catalogue import AGENTS, agent_class
 from drive_risk.files import first_problem, read_toml
-from drive_risk.sim.config import merge
+from drive_risk.tables import merge
 
 RECIPES = ("quick", "full")
 FULL_FACTOR = 4  # times the steps of `quick`, where a scenario has no `full` recipe
@@ -103,27 +103,32 @@ def resolve_recipe(
     values = own["quick"] if "quick" in own else _default_recipe(scenario, agent, backend)
     values = {"steps": SIZES[backend].steps, "n_envs": SIZES[backend].n_envs} | values
     if name == "full":
-        values = merge(values, own.get("full", {"steps": FULL_FACTOR * values["steps"]}))
+        check_values(values)
+        values = merge(values, own.get("full", {"steps": FULL_FACTOR * float(values["steps"])}))
     return check_recipe(agent, merge(values, overrides))
+
+
+def check_values(values: Mapping[str, Any]) -> None:
+    """Refuse what is wrong in part of a recipe for any agent. Unlike `check_recipe`, this needs no torch."""
+    for key, value in values.items():
+        sized = key in ("policy_kwargs", "encoder_kwargs")
+        _check_size(key, value, LIMITS.get(key, (-MAX_WIDTH, MAX_WIDTH) if sized else None))
+    _validated({"steps": 1, "n_envs": 1} | _without_none(values))
 
 
 def check_recipe(agent: str, values: Mapping[str, Any]) -> Recipe:
     """Check every key's name, type and size, and turn 1e6 into an integer where one is needed."""
+    check_values(values)
     values = _without_none(values)
     types = {name: parameter.annotation for name, parameter in _parameters(agent).items()}
     for key, value in values.items():
         if key not in Recipe.model_fields and key not in types:
             raise unknown_name(f"{agent} setting", key, [*Recipe.model_fields, *types])
-        sized = key in ("policy_kwargs", "encoder_kwargs")
-        _check_size(key, value, LIMITS.get(key, (-MAX_WIDTH, MAX_WIDTH) if sized else None))
         if key in types and not (key == "learning_rate" and isinstance(value, list)):
             values[key] = _converted(key, value, types[key])
     if isinstance(values.get("learning_rate"), list):
         values["learning_rate"] = _converted("learning_rate", values["learning_rate"], tuple[float, float])
-    try:
-        recipe = Recipe.model_validate(values)
-    except ValidationError as error:
-        raise InputError(first_problem(error)) from error
+    recipe = _validated(values)
     if agent == "sentinel" and recipe.static_cvar is not None:  # it has that objective built in
         static = {"static_cvar": None, "objective": "static", "aleatory_risk": f"cvar:{recipe.static_cvar}"}
         return check_recipe(agent, recipe.plain() | static)
@@ -165,6 +170,13 @@ def _shows_vehicles(scenario: Scenario) -> bool:
         seen = scenario.config["observation"]
         return seen["type"] == "Kinematics" and seen.get("vehicles_count") != 1
     return scenario.observation.cars > 0
+
+
+def _validated(values: Mapping[str, Any]) -> Recipe:
+    try:
+        return Recipe.model_validate(values)
+    except ValidationError as error:
+        raise InputError(first_problem(error)) from error
 
 
 def _without_none(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -141,6 +141,10 @@ def check_free(folder: Path) -> None:
         raise InputError(
             f"{folder} already holds a run; choose another --out, or continue that run with --resume"
         )
+    check_empty(folder)
+
+
+def check_empty(folder: Path) -> None:
     if not is_free(folder):
         raise InputError(f"{folder} exists and is not an empty folder; choose another --out")
 

@@ -1,20 +1,25 @@
 """A study file, and the runs that it stands for: agents x settings x scenarios x seeds."""
 
 import math
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, field_validator, model_validator
 
-from drive_risk.envs.scenario import Scenario, load_scenario
+from drive_risk.envs.scenario import Scenario, find_scenario, load_scenario
 from drive_risk.envs.schema import Table
 from drive_risk.errors import InputError, unknown_name
-from drive_risk.experiments.planning import as_text, flatten, plan
-from drive_risk.experiments.policies import check_transfer
-from drive_risk.experiments.runs import Run, slug
+from drive_risk.experiments.catalogue import AGENTS
+from drive_risk.experiments.planning import as_text, check_episodes, plan
+from drive_risk.experiments.policies import check_transfer, distinct_scenarios
+from drive_risk.experiments.recipes import RECIPES, check_values
+from drive_risk.experiments.runs import MAX_SEED, Run, slug
 from drive_risk.files import check_format, first_problem, read_toml
+from drive_risk.limits import check_count
+from drive_risk.tables import flatten, unflatten
 
 FORMAT_VERSION = 1
 MAX_RUNS = 10_000
@@ -30,6 +35,18 @@ class Contender(Table):
     set: dict[str, Any] = Field(default_factory=dict)
     sweep: dict[str, Any] = Field(default_factory=dict)
 
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.agent not in AGENTS:
+            raise unknown_name("agent", self.agent, AGENTS)
+        for key, values in flatten(self.sweep).items():
+            if not isinstance(values, list) or not values:
+                raise InputError(f"sweep.{key} must be a list of values, not {values!r}")
+            for value in values:
+                check_values(unflatten({key: value}))
+        check_values(unflatten(flatten(self.set)))
+        return self
+
     def settings(self) -> Iterator[tuple[str, dict[str, Any]]]:
         """The label and the recipe keys of every combination in `sweep`."""
         swept = flatten(self.sweep)
@@ -39,11 +56,7 @@ class Contender(Table):
             yield " ".join(words), flatten(self.set) | point
 
     def count(self) -> int:
-        swept = flatten(self.sweep)
-        for key, values in swept.items():
-            if not isinstance(values, list) or not values:
-                raise InputError(f"sweep.{key} must be a list of values, not {values!r}")
-        return math.prod(len(values) for values in swept.values())
+        return math.prod(len(values) for values in flatten(self.sweep).values())
 
 
 class Study(Table):
@@ -53,10 +66,59 @@ class Study(Table):
     also_test_on: dict[str, list[str]] = Field(default_factory=dict)  # by training scenario
     seeds: list[int] = Field([0, 1, 2], min_length=1)
     recipe: str = "quick"
-    episodes: int | float | None = None
+    episodes: int | None = None
     backend: str = "auto"
     baselines: list[str] | dict[str, list[str]] | None = None  # by default, all that can drive there
     agents: list[Contender] = Field(min_length=1)
+
+    @property
+    def sources(self) -> list[str]:
+        """Every scenario, as it is named, on which agents train or are tested."""
+        return [*self.scenarios, *(name for names in self.also_test_on.values() for name in names)]
+
+    @property
+    def pairs(self) -> list[tuple[str, Contender]]:
+        """Each training scenario, with each table that trains there."""
+        every = product(self.scenarios, self.agents)
+        return [(source, table) for source, table in every if source in (table.scenarios or [source])]
+
+    @field_validator("episodes", mode="before")
+    @classmethod
+    def _accept_1e4(cls, value: Any) -> Any:
+        return int(value) if isinstance(value, float) and value.is_integer() else value
+
+    @field_validator("baselines", mode="wrap")
+    @classmethod
+    def _explain_baselines(cls, value: Any, validate: Callable[[Any], Any]) -> Any:
+        try:
+            return validate(value)
+        except ValidationError as error:
+            raise ValueError("give a list of names, or a table with such a list for a scenario") from error
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        check_episodes(self.episodes)
+        subsets = [name for table in self.agents for name in table.scenarios or ()]
+        for kind, names, known in (
+            ("training scenario in also_test_on:", self.also_test_on, self.scenarios),
+            ("training scenario in [[agents]]:", subsets, self.scenarios),
+            (
+                "scenario in baselines:",
+                self.baselines if isinstance(self.baselines, dict) else [],
+                self.sources,
+            ),
+            ("recipe", [table.recipe or self.recipe for table in self.agents], RECIPES),
+        ):
+            for name in sorted({*names} - {*known}):
+                raise unknown_name(kind, name, {*known})
+        for seed, times in Counter(self.seeds).items():
+            check_count("a seed", seed, 0, MAX_SEED)
+            if times > 1:
+                raise InputError(f"seeds lists {seed} twice")
+        total = len(self.seeds) * sum(table.count() for _, table in self.pairs)
+        if total > MAX_RUNS:
+            raise InputError(f"the study has {total:,} runs, and at most {MAX_RUNS:,} are allowed")
+        return self
 
 
 class Trial(NamedTuple):
@@ -80,24 +142,19 @@ def read_study(path: Path) -> Study:
 
 def plan_trials(study: Study, home: Path) -> list[Trial]:
     """Resolve and check every run. Scenario files are looked for from `home`, the study file's folder."""
-    for name in study.also_test_on.keys() - set(study.scenarios):
-        raise unknown_name("training scenario in also_test_on:", name, study.scenarios)
-    for name in {name for contender in study.agents for name in contender.scenarios or ()} - {
-        *study.scenarios
-    }:
-        raise unknown_name("training scenario in [[agents]]:", name, study.scenarios)
-    pairs = [
-        (source, contender)
-        for source, contender in product(study.scenarios, study.agents)
-        if source in (contender.scenarios or study.scenarios)
-    ]
-    total = len(study.seeds) * sum(contender.count() for _, contender in pairs)
-    if total > MAX_RUNS:
-        raise InputError(f"the study has {total:,} runs, and at most {MAX_RUNS:,} are allowed")
-    episodes: Any = int(study.episodes) if study.episodes and study.episodes % 1 == 0 else study.episodes
+    for source in study.sources:
+        find_scenario(_located(source, home))
+    scenarios = {source: load_scenario(_located(source, home)) for source in study.sources}
+    distinct_scenarios(scenarios.values(), "give one of them another `name`")
+    from drive_risk.envs.baselines import BASELINES
+
+    for table in study.agents:
+        if table.name and table.name.partition(":")[0] in BASELINES:
+            raise InputError(f"{table.name} is a baseline's name; give the {table.agent} agent another")
     trials: dict[str, Trial] = {}
-    for source, contender in pairs:
-        tests = [load_scenario(_located(name, home)) for name in study.also_test_on.get(source, [])]
+    for source, contender in study.pairs:
+        by_name = {scenarios[name].name: scenarios[name] for name in study.also_test_on.get(source, [])}
+        tests = [test for name, test in by_name.items() if name != scenarios[source].name]
         for (label, overrides), seed in product(contender.settings(), study.seeds):
             try:
                 run = plan(
@@ -106,7 +163,7 @@ def plan_trials(study: Study, home: Path) -> list[Trial]:
                     recipe=contender.recipe or study.recipe,
                     seed=seed,
                     overrides=overrides,
-                    episodes=episodes,
+                    episodes=study.episodes,
                     backend=study.backend,
                 )
             except InputError as error:
@@ -119,19 +176,18 @@ def plan_trials(study: Study, home: Path) -> list[Trial]:
                     f"two runs would share the folder {folder}; give each [[agents]] table its own name"
                 )
             name = label if len(study.scenarios) == 1 else f"{label} ({run.scenario.name})"
-            trials[str(folder).lower()] = Trial(
-                name, label, folder, run, [t for t in tests if t.name != run.scenario.name]
-            )
+            trials[str(folder).lower()] = Trial(name, label, folder, run, tests)
     return list(trials.values())
 
 
 def plan_baselines(study: Study, home: Path) -> dict[str, list[str]]:
     """The baselines that the study names, by the name of each scenario for which it names any."""
-    sources = [*study.scenarios, *(name for names in study.also_test_on.values() for name in names)]
-    named = dict.fromkeys(sources, study.baselines) if isinstance(study.baselines, list) else study.baselines
-    for name in (named or {}).keys() - set(sources):
-        raise unknown_name("scenario in baselines:", name, set(sources))
-    return {load_scenario(_located(source, home)).name: names for source, names in (named or {}).items()}
+    named = study.baselines
+    by_source = dict.fromkeys(study.sources, named) if isinstance(named, list) else named or {}
+    return {
+        find_scenario(_located(source, home)).name: list(dict.fromkeys(names))
+        for source, names in by_source.items()
+    }
 
 
 def _located(scenario: str, home: Path) -> str:

@@ -4,11 +4,13 @@ import csv
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from drive_risk.evaluation import Evaluation
 from drive_risk.experiments.effort import Effort
 from drive_risk.files import replacing, spreadsheet_text
+
+if TYPE_CHECKING:
+    from drive_risk.evaluation import Evaluation
 
 SUMMARY_FILE = "summary.csv"
 MEDIANS = ("success_rate", "mean_speed", "mean_return", "cvar_0.25")
@@ -18,7 +20,7 @@ Row = dict[str, Any]
 
 
 def summarise(
-    trained_on: str, setting: str, results: Sequence[Evaluation], efforts: Sequence[Effort | None]
+    trained_on: str, setting: str, results: Sequence["Evaluation"], efforts: Sequence[Effort | None]
 ) -> Row:
     """The row of one setting on one scenario. A baseline has one result, and no `trained_on` or `efforts`.
 

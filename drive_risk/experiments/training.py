@@ -1,20 +1,22 @@
 """The main job: train an agent, evaluate its best checkpoint beside the baselines, and write the report."""
 
 from contextlib import closing
+from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from drive_risk.errors import InputError
-from drive_risk.evaluation import Evaluation
-from drive_risk.evaluation.storage import EPISODES_FILE, METRICS_FILE
 from drive_risk.experiments import runs
 from drive_risk.experiments.assessing import Conditions, audit_steps, baseline_results
 from drive_risk.experiments.effort import EFFORT_FILE, Effort
 from drive_risk.experiments.planning import plan, replan
 from drive_risk.experiments.runs import Run
 
-RESULT_FILES = (runs.REPORT_FILE, "report.json", "report.csv", METRICS_FILE, EPISODES_FILE, EFFORT_FILE)
+if TYPE_CHECKING:
+    from drive_risk.evaluation import Evaluation
+
+REPORT_FILES = (runs.REPORT_FILE, "report.json", "report.csv")
 
 
 class Trained(NamedTuple):
@@ -22,7 +24,7 @@ class Trained(NamedTuple):
 
     folder: Path
     run: Run
-    results: list[Evaluation]
+    results: list["Evaluation"]
     notes: list[str]
     effort: Effort | None = None  # of the training in this call
 
@@ -49,6 +51,7 @@ def train(
 
     `request` holds the options of `planning.plan`. Nothing is written until the model has been built.
     """
+    conditions = Conditions(n_threads=n_threads, progress_bar=progress_bar)
     folder = None if out is None else Path(out).expanduser()
     if folder is not None and runs.is_pretrained(folder):
         raise InputError(f"{out} belongs to the package and is never written to; choose another --out")
@@ -61,9 +64,9 @@ def train(
         runs.check_free(folder)
         run = plan(scenario, **request)
     if resume and run == runs.read_run(folder) and (folder / runs.REPORT_FILE).exists():
-        conditions = Conditions(
-            run.episodes, backend=run.backend, n_threads=n_threads, progress_bar=progress_bar
-        )
+        from drive_risk.evaluation import Evaluation
+
+        conditions = replace(conditions, episodes=run.episodes, backend=run.backend)
         results = [Evaluation.load(folder), *baseline_results(run.scenario, conditions)]
         return Trained(folder, run, results, ["The run was already finished; ask for more --steps to go on."])
     return complete(folder, run, resume=resume, device=device, n_threads=n_threads, progress_bar=progress_bar)
@@ -80,7 +83,8 @@ def complete(
     report: bool = True,
 ) -> Trained:
     """Do whatever `run` still lacks in `folder`. Without `report`, the baselines are left out too."""
-    from drive_risk.experiments import checkpoints, learning  # a mistyped name should not wait for torch
+    from drive_risk.evaluation.storage import EPISODES_FILE, METRICS_FILE
+    from drive_risk.experiments import checkpoints, learning
 
     found = checkpoints.latest(folder, run) if resume else None
     if found and max(run.resumed_at, default=0) < found[1].steps < run.recipe["steps"]:
@@ -94,7 +98,8 @@ def complete(
         if not resume:
             runs.check_free(folder)  # again, now that no other process can fill it
         try:
-            for name in RESULT_FILES:  # they describe a model that may be about to change
+            # These describe a model that may be about to change.
+            for name in (*REPORT_FILES, METRICS_FILE, EPISODES_FILE, EFFORT_FILE):
                 (folder / name).unlink(missing_ok=True)
             runs.write_run(folder, run)
             history, effort = learning.learn(
@@ -117,11 +122,11 @@ def _write_report(
     folder: Path,
     run: Run,
     model: Any,
-    results: list[Evaluation],
+    results: list["Evaluation"],
     history: list[dict[str, Any]],
     progress_bar: bool,
 ) -> None:
-    from drive_risk.report import write_report  # matplotlib is slow to import
+    from drive_risk.report import write_report
 
     write_report(
         folder / runs.REPORT_FILE,

@@ -1,10 +1,11 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-from drive_risk import __version__, evaluation
-from drive_risk.cli import options, questions
+from drive_risk import __version__
+from drive_risk.cli import options
 
 
 @pytest.mark.parametrize("text", ["1000000", "1_000_000", "1e6", "1E6", "1.0e6", "0.1e7"])
@@ -26,10 +27,6 @@ def test_set_reads_toml_and_bare_text():
     assert options.settings(pairs) == expected | {"g.h": {"i": 1}, "j": "1"}
 
 
-def test_the_default_seed_is_the_one_of_evaluate():
-    assert questions.FINAL_SEED == evaluation.FINAL_SEED
-
-
 def test_help_and_version(cli):
     assert "benchmark" in cli("").out
     assert cli("--version").out == f"drive-risk {__version__}\n"
@@ -37,13 +34,43 @@ def test_help_and_version(cli):
         assert f"Usage: drive-risk {command}" in cli(f"{command} --help").out
 
 
-def test_help_and_argument_errors_import_nothing_slow():
-    script = """
+QUICK_MISTAKES = [
+    "train intersection --agent nobody",
+    "train intersection --steps many",
+    "train intersection --steps 1e15",
+    "train intersection --episodes 0",
+    "train intersection --threads 0",
+    "train intersection --set gamma=nan",
+    "train intersection --set policy_kwargs.net_arch=[1e6]",
+    "train intersection --out run",
+    "train interection",
+    "train bad.toml",
+    "evaluate runs/frist",
+    "evaluate pretrained:nobody",
+    "evaluate ./run --scenario nowhere",
+    "evaluate ./run --episodes 1e9",
+    "evaluate ./run --risk mean",
+    "replay ./run --failures missing.json",
+    "compare ./run runs/frist",
+    "calibrate ./run --max-collision-rate 1% --scenario bad.toml",
+    "stress ./run --scenario nowhere",
+    "verify nowhere",
+    "scenarios bad.toml",
+    "benchmark bad.toml",
+    "benchmark study.toml",
+]
+
+
+def test_help_and_mistakes_import_nothing_slow(run_folder):
+    Path("bad.toml").write_text('extends = "highway"\n[reward]\ncolision = -1')
+    Path("study.toml").write_text('scenarios = ["highway", "bad.toml"]\n[[agents]]\nagent = "ppo"')
+    script = f"""
 import sys
 from drive_risk.cli import main
 assert main(["train", "--help"]) == 0
-assert main(["train", "intersection", "--agent", "nobody"]) == main(["train", "x", "--steps", "many"]) == 2
-sys.exit(", ".join({"torch", "numba", "pandas", "scipy", "matplotlib"} & set(sys.modules)) or None)
+for line in {QUICK_MISTAKES}:
+    assert main(line.split()) == 2, line
+    assert not {{"torch", "numba", "pandas", "scipy", "matplotlib", "highway_env"}} & set(sys.modules), line
 """
     finished = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert finished.returncode == 0, finished.stderr

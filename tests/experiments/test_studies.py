@@ -44,10 +44,16 @@ def test_a_table_may_have_its_own_scenarios_and_recipe_and_a_scenario_its_own_ba
         ("ppo (mine)", "quick"),
         ("long (mine)", "full"),
     ]
-    study = read_study(tmp_path / "study.toml")
-    assert plan_baselines(study, tmp_path) == {"mine": ["cautious"]}
-    with pytest.raises(InputError, match="scenario in baselines: 'highway'"):
-        plan_baselines(study.model_copy(update={"baselines": {"highway": []}}), tmp_path)
+    assert plan_baselines(read_study(tmp_path / "study.toml"), tmp_path) == {"mine": ["cautious"]}
+
+
+def test_two_scenarios_may_not_share_a_name(tmp_path):
+    (tmp_path / "intersection.toml").write_text('extends = "intersection-dense"')
+    with pytest.raises(InputError, match="two different scenarios are called intersection"):
+        trials(
+            tmp_path,
+            f'scenarios = ["intersection"]\nalso_test_on.intersection = ["intersection.toml"]\n{PPO}',
+        )
 
 
 @pytest.mark.parametrize(
@@ -56,7 +62,12 @@ def test_a_table_may_have_its_own_scenarios_and_recipe_and_a_scenario_its_own_ba
         ("", "agents"),
         (f"format_version = 2\nnovelty = 1\n{PPO}", "from a newer"),
         (f"seed = [1]\n{PPO}", "did you mean 'seeds'"),
-        (f"seeds = [1, 1]\n{PPO}", "share the folder"),
+        (f"seeds = [1, 1]\n{PPO}", "lists 1 twice"),
+        (f"baselines = {{ highway = [] }}\n{PPO}", "scenario in baselines: 'highway'"),
+        (f'baselines = "cautious"\n{PPO}', "baselines: give a list"),
+        (f'{PPO}name = "cautious"', "a baseline's name"),
+        (f"{PPO}set = {{ gamma = 0,9 }}", r"line 4.*gamma = 0,9 }; write numbers as 0\.5"),
+        (f"{PPO}sweep = {{ gama = [0.9] }}", "ppo gama=0.9 on intersection: .*did you mean 'gamma'"),
         (f"episodes = nan\n{PPO}", "episodes"),
         (f"episodes = 2.5\n{PPO}", "episodes"),
         (f"episodes = 1,5\n{PPO}", "not valid TOML"),
@@ -67,7 +78,7 @@ def test_a_table_may_have_its_own_scenarios_and_recipe_and_a_scenario_its_own_ba
         (PPO + PPO, "its own name"),
         ('[[agents]]\nagent = "pop"', "unknown agent"),
         (f"{PPO}sweep = {{ gamma = 0.9 }}", "list of values"),
-        (f"{PPO}sweep = {{ gamma = [0.9, 9] }}", "ppo gamma=9 on intersection: gamma"),
+        (f"{PPO}sweep = {{ gamma = [0.9, 9] }}", "agents.0: gamma must be from 0 to 1, not 9"),
         (f"{PPO}sweep = {{ {', '.join(f'k{i} = [1, 2, 3]' for i in range(40))} }}", "at most 10,000"),
     ],
 )
