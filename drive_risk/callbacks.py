@@ -11,10 +11,9 @@ from stable_baselines3.common.callbacks import BaseCallback, EventCallback
 from drive_risk.envs.scenario import ScenarioLike, load_scenario
 from drive_risk.errors import InputError
 from drive_risk.evaluation import CHOICE_SEED, Evaluation, evaluate
-from drive_risk.evaluation.intervals import check_fraction
-from drive_risk.evaluation.rollout import MAX_EPISODES, MAX_SEED, check_count
 from drive_risk.evaluation.storage import plain
 from drive_risk.files import replacing
+from drive_risk.limits import MAX_EPISODES, MAX_SEED, check_count, check_fraction
 
 LOGGED = ("collision_rate", "offroad_rate", "success_rate", "timeout_rate", "mean_return", "mean_speed")
 LOGGED_TAIL = 0.05
@@ -52,7 +51,7 @@ class SafetyEvalCallback(EventCallback):
         verbose: int = 0,
     ) -> None:
         super().__init__(callback_on_new_best, verbose)
-        check_count("eval_freq", eval_freq, 1, MAX_SEED)
+        check_count("eval_freq", eval_freq)
         check_count("episodes", episodes, 1, MAX_EPISODES)
         check_count("seed", seed, 0, MAX_SEED)
         check_fraction("min_success", min_success, allow_one=True)

@@ -1,7 +1,6 @@
 """A scenario's episodes, a batch at a time: the core under every adapter."""
 
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike
 
 from drive_risk.envs import chance
+from drive_risk.envs.actions import valid_actions
 from drive_risk.envs.disturbances import Disturbances
 from drive_risk.envs.scenario import ScenarioLike, load_scenario
 from drive_risk.envs.schema import TRAFFIC_LIMITS
@@ -16,11 +16,11 @@ from drive_risk.envs.stock_tasks import stock_task
 from drive_risk.envs.task import OUTCOMES, RUNNING, SUCCESS, Info, PresetTask, outcomes
 from drive_risk.envs.view import FEATURES, view_scale
 from drive_risk.errors import InputError, unknown_name
+from drive_risk.limits import MAX_THREADS, check_count
 from drive_risk.sim.backends import open_traffic
 from drive_risk.sim.blueprint import Blueprint
 
 MAX_ENVS = 65_536
-MAX_THREADS = 1_024
 RENDER_MODES = ("rgb_array", "human")
 
 
@@ -60,8 +60,8 @@ class Batch:
         record: bool = False,
         render_mode: str | None = None,
     ) -> None:
-        _check_count("the number of envs", n, MAX_ENVS)
-        _check_count("n_threads", 1 if n_threads is None else n_threads, MAX_THREADS)
+        check_count("the number of envs", n, 1, MAX_ENVS)
+        check_count("n_threads", 1 if n_threads is None else n_threads, 1, MAX_THREADS)
         if render_mode not in (None, *RENDER_MODES):
             raise unknown_name("render mode", render_mode, RENDER_MODES)
         self.scenario = scenario = load_scenario(scenario, config)
@@ -209,21 +209,7 @@ class Batch:
         return chosen
 
     def _check_actions(self, actions: ArrayLike, count: int) -> np.ndarray:
-        given, space = np.asarray(actions), self.action_space
-        if given.dtype.kind not in "iuf" or given.size != count * np.prod(space.shape, dtype=int):
-            raise InputError(
-                f"expected {count} action(s) from {space}, got {given.dtype} of shape {given.shape}"
-            )
-        given = given.reshape(count, *space.shape)
-        if not isinstance(space, spaces.Discrete):
-            valid = np.isfinite(given)
-        else:
-            valid = (given >= 0) & (given < space.n)
-            if given.dtype.kind == "f":
-                valid &= given == np.floor(given)
-        if not valid.all():
-            raise InputError(f"the action {given[~valid][0]} is not in {space}")
-        return given.astype(np.int64, copy=False) if isinstance(space, spaces.Discrete) else given
+        return valid_actions(actions, self.action_space, count)
 
     def _look(self, chosen: np.ndarray, columns: int) -> np.ndarray:
         seen = self.scenario.observation
@@ -242,11 +228,6 @@ class Batch:
             obs = np.pad(stock_obs, ((0, 0), (0, 0), (0, 1)))
             obs[..., -1] = stock_obs.any(-1) * time_left
         return obs
-
-
-def _check_count(name: str, count: object, limit: int) -> None:
-    if not (isinstance(count, Integral) and 1 <= int(count) <= limit):
-        raise InputError(f"{name} must be a whole number from 1 to {limit:,}, not {count!r}")
 
 
 def _check_seeds(seeds: Sequence[int | None] | np.ndarray, count: int) -> list[int | None]:

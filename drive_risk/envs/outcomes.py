@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Protocol, cast
 import numpy as np
 
 from drive_risk.errors import InputError
+from drive_risk.limits import check_share
 
 if TYPE_CHECKING:
     from stable_baselines3.common.vec_env import VecEnv
@@ -69,8 +70,7 @@ def draw_outcomes(probabilities: np.ndarray, uniforms: np.ndarray) -> np.ndarray
 
 def slip_table(n_actions: int, probability: float) -> np.ndarray:
     """Return P[chosen, executed]: the choice holds with 1 − probability; the rest is shared equally."""
-    if not 0 <= probability <= 1:
-        raise InputError(f"the slip probability must be between 0 and 1, not {probability!r}")
+    check_share("the slip probability", probability)
     table = np.full((n_actions, n_actions), probability / (n_actions - 1))
     np.fill_diagonal(table, 1 - probability)
     return table
@@ -101,7 +101,7 @@ class Slipping:
         return self._first + outcome
 
     def _index(self, kind: str, value: int, first: int) -> int:
-        if not (first <= value < first + self.n_outcomes and value == int(value)):
+        if value not in range(first, first + self.n_outcomes):
             last = first + self.n_outcomes - 1
             raise InputError(f"an {kind} must be a whole number from {first} to {last}, not {value}")
         return int(value) - first

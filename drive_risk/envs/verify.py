@@ -11,7 +11,7 @@ from scipy.stats import binom
 from drive_risk.envs.batch import Batch
 from drive_risk.envs.scenario import ScenarioLike
 from drive_risk.envs.task import RUNNING
-from drive_risk.errors import InputError
+from drive_risk.limits import check_count
 
 TOLERANCE = 1e-5
 MAX_EPISODES = 100_000
@@ -39,8 +39,7 @@ def verify(
     scenario: ScenarioLike, *, episodes: int = 40, seed: int = 0, config: Mapping[str, Any] | None = None
 ) -> Agreement:
     """Play episodes `seed`, `seed + 1`, ... with random actions on the engine and on highway-env."""
-    if not 1 <= episodes <= MAX_EPISODES:
-        raise InputError(f"episodes must be from 1 to {MAX_EPISODES:,}, not {episodes}")
+    check_count("episodes", episodes, 1, MAX_EPISODES)
     n = min(episodes, _SLOTS)
     with (
         closing(Batch(scenario, n, config, "compiled")) as engine,

@@ -6,7 +6,8 @@ from drive_risk.evaluation.drivers import Policy
 from drive_risk.evaluation.estimate import Estimate
 from drive_risk.evaluation.metrics import METRICS
 from drive_risk.evaluation.result import Evaluation
-from drive_risk.evaluation.rollout import CHOICE_SEED, FINAL_SEED, evaluate
+from drive_risk.evaluation.rollout import evaluate
+from drive_risk.limits import CHOICE_SEED, FINAL_SEED
 
 __all__ = [
     "CHOICE_SEED",

@@ -11,19 +11,13 @@ import math
 import numpy as np
 from scipy import optimize, special, stats
 
-from drive_risk.errors import InputError
 from drive_risk.evaluation.estimate import Estimate
+from drive_risk.limits import check_fraction as check_fraction
 
 Bounds = tuple[float, float]
 
 # CVaR is a maximum over thresholds. It is sought at these many standard errors from the tail's last rank.
 THRESHOLD_GRID = np.linspace(-4, 4, 17)
-
-
-def check_fraction(name: str, value: float, *, allow_one: bool = False) -> None:
-    """Refuse a level, rate or confidence outside (0, 1), or outside (0, 1] with `allow_one`."""
-    if not (0 < value < 1 or (allow_one and value == 1)):
-        raise InputError(f"{name} must be above 0 and {'at most' if allow_one else 'below'} 1, not {value!r}")
 
 
 def rate_upper_bound(count: int, n: int, error: float) -> float:

@@ -17,6 +17,7 @@ from drive_risk.evaluation import intervals, storage
 from drive_risk.evaluation.estimate import Estimate
 from drive_risk.evaluation.intervals import Bounds
 from drive_risk.evaluation.metrics import METRICS, NEAR_MISS_TTC, TAIL_LEVELS
+from drive_risk.limits import check_fraction
 from drive_risk.sim.records import COLLISION_KINDS
 from drive_risk.wrappers.episode_log import EPISODE
 
@@ -47,7 +48,7 @@ class Evaluation:
     versions: dict[str, str] = field(default_factory=lambda: dict(installed_versions()))
 
     def __post_init__(self) -> None:
-        intervals.check_fraction("confidence", self.confidence)
+        check_fraction("confidence", self.confidence)
         missing = [name for name in EPISODE.names or () if name not in self.episodes]
         if missing:
             raise InputError(f"the table of episodes lacks the columns {', '.join(missing)}")
@@ -101,13 +102,13 @@ class Evaluation:
 
     def var(self, alpha: float) -> Estimate:
         """Value at risk: the return that the worst share `alpha` of episodes does not exceed."""
-        intervals.check_fraction("alpha", alpha, allow_one=True)
+        check_fraction("alpha", alpha, allow_one=True)
         estimate = intervals.quantile(self.returns, alpha, self.return_range or _OPEN, self.confidence)
         return _explained(estimate, *2 * [f"{len(self.episodes):,} episodes are too few for this level"])
 
     def cvar(self, alpha: float) -> Estimate:
         """Conditional value at risk: the mean return of the worst share `alpha` of episodes."""
-        intervals.check_fraction("alpha", alpha, allow_one=True)
+        check_fraction("alpha", alpha, allow_one=True)
         (least, most), lacking = self.return_bounds, "crashed or left the road"
         if self.return_range is None and alpha * len(self.episodes) < ENOUGH_EPISODES:
             least, lacking = -math.inf, "lie in the tail"

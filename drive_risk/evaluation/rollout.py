@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -15,16 +14,12 @@ from drive_risk.envs.rows import put_rows, take_row
 from drive_risk.envs.scenario import Scenario, ScenarioLike, load_scenario
 from drive_risk.errors import InputError
 from drive_risk.evaluation.drivers import Driver, Policy, checked_actions, make_driver, policy_name
-from drive_risk.evaluation.intervals import check_fraction
 from drive_risk.evaluation.result import Evaluation
+from drive_risk.limits import FINAL_SEED, MAX_EPISODES, MAX_SEED, check_count, check_fraction
 from drive_risk.sim.backends import choose_backend
 from drive_risk.sim.blueprint import Blueprint
 from drive_risk.wrappers.episode_log import EPISODE, EpisodeLog, episode_table
 
-FINAL_SEED = 1_000_000  # where the seeds of reported figures start
-CHOICE_SEED = 500_000_000  # where the seeds for choosing checkpoints and settings start
-MAX_EPISODES = 10_000_000
-MAX_SEED = 2**62
 MAX_STEPS = 100_000  # in one episode; an env that goes past this has no time limit
 DRAWN = -1  # in place of a disturbance: leave it to chance
 BATCH_SIZES = {"compiled": 512, "highway-env": 8}  # highway-env's slots gain nothing from company
@@ -67,12 +62,6 @@ def evaluate(
     return Evaluation(table, name, scenario, batch.backend, confidence, scenario.return_range)
 
 
-def check_count(name: str, value: object, least: int, most: int) -> None:
-    """Refuse anything but a whole number from `least` to `most`."""
-    if not isinstance(value, Integral) or not least <= int(value) <= most:
-        raise InputError(f"{name} must be a whole number from {least:,} to {most:,}, not {value!r}")
-
-
 def play(
     driver: Driver, batch: Batch, seeds: np.ndarray, disturbances: Sequence[int] = ()
 ) -> Iterator[tuple[Step, np.ndarray]]:
@@ -104,7 +93,7 @@ def play(
             started += len(refilled)
             put_rows(obs, refilled, batch.reset(slots[refilled], playing[refilled]))
             log.start(slots[refilled], playing[refilled])
-        keep: Any = ~done
+        keep = ~done
         keep[refilled] = True
         if not keep.all():
             obs = take_row(obs, keep)

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from drive_risk.envs.scenario import Scenario
 from drive_risk.errors import InputError
 from drive_risk.evaluation.estimate import Estimate
-from drive_risk.files import first_problem, replacing
+from drive_risk.files import read_document, replacing
 from drive_risk.wrappers.episode_log import CATEGORIES, EPISODE
 
 FORMAT_VERSION = 1
@@ -65,8 +65,8 @@ def write(folder: Path, content: dict[str, Any], episodes: pd.DataFrame) -> None
 
 def read(folder: Path) -> tuple[Header, pd.DataFrame]:
     """Read both files and check that they belong together."""
+    header = read_document(folder / METRICS_FILE, Header, FORMAT_VERSION, "an evaluation's figures")
     try:
-        header = _read_header(folder / METRICS_FILE)
         episodes = _read_episodes(folder / EPISODES_FILE)
     except OSError as error:
         raise InputError(f"cannot read {error.filename}: {error.strerror}") from error
@@ -74,22 +74,6 @@ def read(folder: Path) -> tuple[Header, pd.DataFrame]:
         counts = f"{len(episodes):,} episodes, but {METRICS_FILE} is about {header.episodes:,}"
         raise InputError(f"{folder / EPISODES_FILE} has {counts}")
     return header, episodes
-
-
-def _read_header(path: Path) -> Header:
-    try:
-        content = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise InputError(f"{path} is not valid JSON: {error}") from error
-    stored = content.get("format_version") if isinstance(content, dict) else None
-    if isinstance(stored, int) and stored > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format {stored}, from a newer drive-risk; this one reads {FORMAT_VERSION}"
-        )
-    try:
-        return Header.model_validate(content)
-    except ValidationError as error:
-        raise InputError(f"{path}: {first_problem(error)}") from error
 
 
 def _read_episodes(path: Path) -> pd.DataFrame:

@@ -9,9 +9,8 @@ import numpy as np
 from drive_risk.envs.batch import Batch
 from drive_risk.envs.rows import take_row
 from drive_risk.evaluation.drivers import Policy, make_driver
-from drive_risk.evaluation.rollout import MAX_SEED, check_count, play
-
-FIRST_ROW: Any = slice(1)
+from drive_risk.evaluation.rollout import play
+from drive_risk.limits import MAX_SEED, check_count
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ def trace(
 
     def watched(obs: Any, *rest: np.ndarray) -> Any:
         actions = driver(obs, *rest)
-        decisions.append((take_row(getattr(driver, "observation", obs), FIRST_ROW), actions))
+        decisions.append((take_row(getattr(driver, "observation", obs), slice(1)), actions))
         return actions
 
     moments = []

@@ -15,9 +15,10 @@ from drive_risk.envs.scenario import Scenario
 from drive_risk.errors import InputError
 from drive_risk.evaluation import METRICS, Estimate, Evaluation
 from drive_risk.evaluation.comparison import mean_over_runs
+from drive_risk.evaluation.metrics import progress_metric
 from drive_risk.evaluation.storage import FORMAT_VERSION, plain
+from drive_risk.files import spreadsheet_text
 
-FORMULA_STARTS = ("=", "+", "-", "@")
 CROWD = 8  # with more policies than this on a scenario, only the best of each family is shown in full
 
 
@@ -62,8 +63,8 @@ class Section:
 
     @property
     def progress(self) -> str:
-        """The metric that caution costs. Without a goal, the slowest driver succeeds too."""
-        return "mean_speed" if self.scenario and not self.scenario.has_goal else "success_rate"
+        """The metric that caution costs here."""
+        return progress_metric(self.scenario)
 
     @property
     def crowded(self) -> bool:
@@ -149,8 +150,8 @@ def write_csv(path: Path, sections: list[Section]) -> None:
     """Write a row per policy, scenario and metric."""
     rows = [
         {
-            "policy": _inert(entry.name),
-            "scenario": _inert(section.title),
+            "policy": spreadsheet_text(entry.name),
+            "scenario": spreadsheet_text(section.title),
             "runs": len(entry.runs),
             "metric": key,
         }
@@ -160,8 +161,3 @@ def write_csv(path: Path, sections: list[Section]) -> None:
         for key, estimate in entry.metrics.items()
     ]
     pd.DataFrame(rows).to_csv(path, index=False, encoding="utf-8")
-
-
-def _inert(text: str) -> str:
-    """Keep a spreadsheet from running a name as a formula."""
-    return f"'{text}" if text.lstrip().startswith(FORMULA_STARTS) else text

@@ -33,7 +33,7 @@ def frontier(section: Section) -> dict[str, Any]:
     sunk, floor = gains[:, 0] < least, height - BOTTOM - INSET
     low, high = padded(least, most, 0.08)
     bounds, unit = METRICS[key].bounds, "%" if key == "success_rate" else ""
-    y = Axis(max(low, bounds[0]), min(high, bounds[1]), floor - LEDGE * sunk.any(), TOP, unit)
+    y = Axis(max(low, bounds[0]), min(high, bounds[1]), floor - LEDGE if sunk.any() else floor, TOP, unit)
 
     xs, ys = x.clipped(rates), np.where(sunk[:, None], floor, y.clipped(gains))
     marks = [

@@ -15,8 +15,8 @@ from drive_risk.errors import InputError, unknown_name
 from drive_risk.evaluation import METRICS, Evaluation, Policy
 from drive_risk.evaluation.audit import Audit, audit
 from drive_risk.evaluation.metrics import NEAR_MISS_TTC
-from drive_risk.evaluation.rollout import MAX_SEED, check_count
 from drive_risk.files import replacing
+from drive_risk.limits import check_count
 from drive_risk.report import charts, scenes
 from drive_risk.report.entries import CROWD, Entry, Section, best_of, sections_of, write_csv, write_json
 from drive_risk.report.frontier import frontier
@@ -59,7 +59,7 @@ def write_report(
     path = Path(path)
     if path.suffix != ".html":
         raise InputError(f"a report's file name must end in .html, unlike {path}")
-    check_count("audit_steps", audit_steps, 0, MAX_SEED)
+    check_count("audit_steps", audit_steps, 0)
     sections = sections_of([evaluations] if isinstance(evaluations, Evaluation) else list(evaluations))
     entries = {entry.name: entry for section in sections for entry in section.entries}
     curves = {name: history for name, history in (curves or {}).items() if history}
@@ -124,7 +124,8 @@ def _training(
     else:
         left = set(curves)
         for section in sections:  # a policy's first scenario is the one that it trained on
-            groups[section.title] = [entry for entry in section.featured if entry.name in left]
+            families = ([entry for entry in f if entry.name in left] for f in section.families.values())
+            groups[section.title] = [best_of(family) for family in families if family]
             left -= {entry.name for entry in section.entries}
     return [
         {

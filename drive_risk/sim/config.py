@@ -14,6 +14,7 @@ from highway_env.envs.common.abstract import AbstractEnv
 from highway_env.utils import class_from_path
 
 from drive_risk.errors import InputError, unknown_name
+from drive_risk.tables import merge
 
 MAX_STEPS = 1_000_000
 
@@ -73,17 +74,6 @@ def resolve_config(env_id: str, overrides: Mapping[str, Any] | None) -> dict[str
     _check_frequencies(config)
     _check_ranges(config)
     return config
-
-
-def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """Nested tables are merged key by key, except that a table of another `type` replaces the old one."""
-    merged = dict(base)
-    for key, value in overrides.items():
-        old = merged.get(key)
-        both_tables = isinstance(old, Mapping) and isinstance(value, Mapping)
-        same_type = both_tables and value.get("type", base[key].get("type")) == base[key].get("type")
-        merged[key] = merge(base[key], value) if same_type else value
-    return merged
 
 
 def step_limit(env_id: str, config: Mapping[str, Any]) -> int | None:

@@ -1,7 +1,8 @@
 """Wrappers that add risk sensitivity or safety records to any env."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from drive_risk.lazy import lazy_names
 
 if TYPE_CHECKING:
     from drive_risk.wrappers.action_slip import ActionSlip as ActionSlip
@@ -19,8 +20,5 @@ _HOMES = {
 }
 __all__ = list(_HOMES)
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+if not TYPE_CHECKING:  # to a type checker, a __getattr__ would make every misspelt name valid
+    __getattr__, __dir__ = lazy_names(__name__, _HOMES)

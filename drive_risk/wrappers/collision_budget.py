@@ -12,6 +12,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
 from drive_risk.errors import InputError
+from drive_risk.limits import check_version
 
 FORMAT_VERSION = 1
 MIN_RATE = 1e-4
@@ -148,8 +149,7 @@ class CollisionBudget(VecEnvWrapper):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Go on from a `state_dict`."""
-        if state["version"] > FORMAT_VERSION:
-            raise InputError(f"this CollisionBudget state has format {state['version']}; upgrade drive_risk")
+        check_version("this CollisionBudget state", state["version"], FORMAT_VERSION)
         self._level, self._typical_return = float(state["level"]), float(state["typical_return"])
         self._episodes, self._strained = int(state["episodes"]), int(state["strained"])
         marks = [mark == "1" for mark in state["window"]]

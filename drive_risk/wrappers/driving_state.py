@@ -12,11 +12,11 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 from drive_risk.envs.batch import Batch
 from drive_risk.envs.view import FEATURES, view_scale
 from drive_risk.errors import InputError
+from drive_risk.sim.records import CAR_LENGTH
 
 Columns = dict[str, np.ndarray]  # each feature in SI units: [n, 1] for the ego, [n, cars] for the others
 
 HALF_LANE = 2.0  # m
-CAR_LENGTH = 5.0  # m
 
 
 def _least(values: np.ndarray, among: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from highway_env.envs.common.abstract import AbstractEnv
 
+from drive_risk.envs.actions import valid_actions
 from drive_risk.envs.gym_env import DrivingEnv
 from drive_risk.envs.task import OUTCOMES, SUCCESS, outcomes
 from drive_risk.errors import InputError
@@ -52,6 +53,8 @@ class SafetyMonitor(gym.Wrapper):
         return first
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        if self._probe is not None and self.action_space.shape is not None:
+            valid_actions([action], self.action_space, 1)  # highway-env would play 1.5 as 1
         obs, reward, terminated, truncated, info = self.env.step(action)
         if self._log is None:  # a step after the end belongs to no episode
             return obs, reward, terminated, truncated, info

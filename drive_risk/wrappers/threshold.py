@@ -16,6 +16,7 @@ from stable_baselines3.common.type_aliases import PyTorchObs
 from torch import Tensor
 
 from drive_risk.errors import InputError
+from drive_risk.limits import check_fraction, check_version
 from drive_risk.risk import CVaR, VaR
 
 Observation = np.ndarray | dict[str, np.ndarray]
@@ -110,8 +111,7 @@ class ThresholdSearch:
     """
 
     def __init__(self, alpha: float, gamma: float) -> None:
-        if not 0 < gamma <= 1:
-            raise InputError(f"gamma must be above 0 and at most 1, not {gamma!r}")
+        check_fraction("gamma", gamma, allow_one=True)
         self.alpha, self.gamma = CVaR(alpha).alpha, gamma
         self.best = 0.0
         self.n_episodes = 0
@@ -161,8 +161,7 @@ class ThresholdSearch:
 
     def load_state_dict(self, state: dict[str, Any], strict: bool = True) -> None:
         """Restore `state_dict()`. `strict` is what stable-baselines3 passes to anything that it loads."""
-        if state["version"] > FORMAT_VERSION:
-            raise InputError(f"the threshold has format {state['version']}, which needs a newer drive-risk")
+        check_version("the threshold", state["version"], FORMAT_VERSION)
         self.best, self.n_episodes = state["best"], state["n_episodes"]
         self._history, self._pending = np.reshape(state["history"], (-1, 2)), []
         if state["alpha"] != self.alpha:

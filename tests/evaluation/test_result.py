@@ -93,7 +93,7 @@ def test_saving_loses_nothing(saved, tmp_path):
     ("file", "change", "message"),
     [
         ("metrics.json", lambda text: text.replace('"format_version": 1', '"format_version": 2'), "newer"),
-        ("metrics.json", lambda text: text[:50], "not valid JSON"),
+        ("metrics.json", lambda text: text[:50], "not an evaluation's"),
         ("metrics.json", lambda text: "[]", "metrics.json"),
         ("episodes.csv", lambda text: "\n".join(text.splitlines()[:5]), "has 4 episodes"),
         ("episodes.csv", lambda text: text.replace("success", "won"), "unknown outcome 'won'"),

@@ -3,7 +3,6 @@
 import sys
 import time
 from abc import abstractmethod
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -16,23 +15,12 @@ from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
 from stable_baselines3.common.utils import safe_mean
 
 from drive_risk.agents.beliefs.base import Belief, Observations, Transitions
-from drive_risk.envs.rows import put_rows
+from drive_risk.envs.rows import join_rows, put_rows, take_row
 from drive_risk.errors import InputError
+from drive_risk.limits import check_count, check_share, check_version
 from drive_risk.risk import Entropic, Mean, RiskMeasure, RiskSpec, parse_risk
 
 FORMAT_VERSION = 1
-
-
-def concatenate(parts: list[Observations]) -> Observations:
-    """Join batches of observations, which may be dicts."""
-    if isinstance(parts[0], dict):
-        return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
-    return np.concatenate(parts)
-
-
-def select(obs: Observations, rows: np.ndarray) -> Observations:
-    """Copy some rows of a batch of observations, which may be a dict."""
-    return {key: part[rows] for key, part in obs.items()} if isinstance(obs, dict) else obs[rows]
 
 
 class BayesianAgent(BaseAlgorithm):
@@ -109,8 +97,7 @@ class BayesianAgent(BaseAlgorithm):
         """The actions to take in the real envs."""
 
     def _setup_model(self) -> None:
-        if self.format_version > FORMAT_VERSION:
-            raise InputError(f"this model has format {self.format_version}; upgrade drive-risk to load it")
+        check_version("this model", self.format_version, FORMAT_VERSION)
         if not isinstance(self.action_space, spaces.Discrete):
             raise InputError(f"{type(self).__name__} needs Discrete actions, not {self.action_space}")
         for space in (self.observation_space, self.action_space):
@@ -124,13 +111,11 @@ class BayesianAgent(BaseAlgorithm):
 
     def _check_counts(self, *names: str) -> None:
         for name in names:
-            if not isinstance(value := getattr(self, name), Integral) or value < 1:
-                raise InputError(f"{name} must be a whole number of at least 1, not {value!r}")
+            check_count(name, getattr(self, name))
 
     def _check_fractions(self, *names: str) -> None:
         for name in names:
-            if not isinstance(value := getattr(self, name), int | float) or not 0 <= value <= 1:
-                raise InputError(f"{name} must be between 0 and 1, not {value!r}")
+            check_share(name, getattr(self, name))
 
     def set_random_seed(self, seed: int | None = None) -> None:
         super().set_random_seed(seed)
@@ -182,7 +167,7 @@ class BayesianAgent(BaseAlgorithm):
             next_obs, terminated = _endings(new_obs, dones, infos)
             steps.append((self._last_obs, actions, rewards, next_obs, terminated, self._last_episode_starts))
             self._last_obs, self._last_episode_starts = new_obs, dones  # type: ignore[assignment]
-        self.belief.update(Transitions(*(concatenate(list(field)) for field in zip(*steps, strict=True))))
+        self.belief.update(Transitions(*(join_rows(field) for field in zip(*steps, strict=True))))
         callback.on_rollout_end()
         return going
 
@@ -225,7 +210,7 @@ def _endings(new_obs: Observations, dones: np.ndarray, infos: list[dict]) -> tup
     """Undo the automatic resets -> (the observations that the step led to, which episodes terminated)."""
     if not dones.any():
         return new_obs, dones
-    next_obs, terminated = select(new_obs, np.arange(len(dones))), dones.copy()
+    next_obs, terminated = take_row(new_obs, slice(None)), dones.copy()
     for slot in np.flatnonzero(dones):
         put_rows(next_obs, slot, infos[slot]["terminal_observation"])
         terminated[slot] = not infos[slot].get("TimeLimit.truncated", False)

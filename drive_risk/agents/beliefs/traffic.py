@@ -22,6 +22,7 @@ from drive_risk.envs.scenario import Scenario, ScenarioLike, load_scenario
 from drive_risk.envs.schema import TRAFFIC_LIMITS
 from drive_risk.envs.view import FEATURES
 from drive_risk.errors import InputError, unknown_name
+from drive_risk.limits import check_count, check_fraction
 
 PRIOR_RANGES = {
     "time_gap": (0.3, 2.5),
@@ -73,8 +74,7 @@ class TrafficBelief(Belief):
             raise InputError(
                 f"the traffic belief needs the presets' observation, unlike {self.scenario.name}'s"
             )
-        if not SIMULATION_LIMITS[0] <= self.n_simulations <= SIMULATION_LIMITS[1]:
-            raise InputError("n_simulations must be from {:,} to {:,}".format(*SIMULATION_LIMITS))
+        check_count("n_simulations", self.n_simulations, *SIMULATION_LIMITS)
         if not self.ranges:
             raise InputError("ranges must name at least one traffic parameter")
         for name, bounds in self.ranges.items():
@@ -120,8 +120,7 @@ class TrafficBelief(Belief):
 
     def intervals(self, level: float = 0.9) -> dict[str, tuple[float, float]]:
         """Each parameter's central posterior interval."""
-        if not 0 < level < 1:
-            raise InputError(f"level must be between 0 and 1, not {level!r}")
+        check_fraction("level", level)
         draws = self.sample_parameters(4000, np.random.default_rng(0))
         tails = [(1 - level) / 2, (1 + level) / 2]
         return {name: tuple(np.quantile(values, tails).tolist()) for name, values in draws.items()}

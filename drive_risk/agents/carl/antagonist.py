@@ -12,6 +12,7 @@ from stable_baselines3.common.utils import FloatSchedule, obs_as_tensor
 
 from drive_risk.agents.carl.perturbation import multipliers
 from drive_risk.agents.carl.policies import AntagonistPolicy, situation_space
+from drive_risk.envs.rows import join_rows
 
 Arrays = dict[str, np.ndarray]
 
@@ -80,7 +81,7 @@ class Antagonist(PPO):
             self.gamma,
             self.n_envs,
         )
-        joined = {key: np.concatenate([turn.situation[key] for turn in turns]) for key in turns[0].situation}
+        joined = join_rows([turn.situation for turn in turns])
         outcomes = torch.as_tensor(np.concatenate([turn.outcomes for turn in turns]), device=self.device)
         with torch.no_grad():
             values, log_probs, _ = self.policy.evaluate_actions(self._tensors(joined), outcomes)

@@ -16,13 +16,13 @@ from drive_risk.agents.carl.game import Game
 from drive_risk.agents.carl.perturbation import MAX_BUDGET
 from drive_risk.envs.outcomes import VecOutcomes, vec_outcomes
 from drive_risk.errors import InputError
+from drive_risk.limits import check_count, check_share, check_version
 
 FORMAT_VERSION = 1
 ROLLOUT_SIZE = 4096  # transitions per protagonist update, unless n_steps is given
 MINIBATCHES = 4  # per epoch, unless batch_size is given
 EXPLORING_ENT_COEF = 0.6
 LEARNING_RATE = LinearSchedule(3e-3, 1e-4, 1.0)
-_NUMBER = (int, float, np.number)
 
 
 class CARL(PPO):
@@ -86,21 +86,13 @@ class CARL(PPO):
         self._game: Game | None = None
 
     def _check_settings(self) -> None:
-        if self.format_version > FORMAT_VERSION:
-            raise InputError(f"this model has format {self.format_version}; upgrade drive_risk to load it")
-        if not (isinstance(self.budget, _NUMBER) and 1 <= self.budget <= MAX_BUDGET):
+        check_version("this model", self.format_version, FORMAT_VERSION)
+        if not (isinstance(self.budget, int | float | np.number) and 1 <= self.budget <= MAX_BUDGET):
             raise InputError(
                 f"budget is 1 / alpha and must be from 1 to {MAX_BUDGET:,.0f}, not {self.budget!r}"
             )
-        if not (
-            isinstance(self.antagonist_steps, int | np.integer) and 1 <= self.antagonist_steps <= self.n_steps
-        ):
-            raise InputError(
-                f"antagonist_steps must be a whole number from 1 to n_steps ({self.n_steps}), "
-                f"not {self.antagonist_steps!r}"
-            )
-        if not (isinstance(self.exploration_fraction, _NUMBER) and 0 <= self.exploration_fraction <= 1):
-            raise InputError(f"exploration_fraction must be from 0 to 1, not {self.exploration_fraction!r}")
+        check_count("antagonist_steps, which share n_steps,", self.antagonist_steps, 1, self.n_steps)
+        check_share("exploration_fraction", self.exploration_fraction)
         if self.n_steps * self.n_envs < 2:
             raise InputError("n_steps times the number of envs must be at least 2")
         if self.batch_size < 2:

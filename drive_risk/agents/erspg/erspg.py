@@ -8,10 +8,11 @@ from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy, Mul
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
 from stable_baselines3.common.utils import obs_as_tensor, update_learning_rate
 
-from drive_risk.agents.beliefs.agent import BayesianAgent, select
+from drive_risk.agents.beliefs.agent import BayesianAgent
 from drive_risk.agents.beliefs.base import Observations
 from drive_risk.agents.beliefs.choice import choose_belief, make_belief
 from drive_risk.agents.erspg.imagination import Imagined, imagine
+from drive_risk.envs.rows import take_row
 from drive_risk.errors import InputError
 
 MAX_IMAGINED_STEPS = 10_000_000  # episodes x horizon in one round
@@ -119,7 +120,7 @@ class ERSPG(BayesianAgent):
         n_batches = max(1, round(len(sizes) / (self.batch_size or len(sizes))))
         for _ in range(self.n_epochs):
             for rows in np.array_split(self.rng.permutation(len(sizes)), n_batches):
-                obs = obs_as_tensor(select(imagined.obs, rows), self.device)
+                obs = obs_as_tensor(take_row(imagined.obs, rows), self.device)
                 actions = torch.as_tensor(imagined.actions[rows], device=self.device)
                 self._step(
                     obs, actions, *torch.tensor(columns[:, rows], dtype=torch.float32, device=self.device)

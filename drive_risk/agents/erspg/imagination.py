@@ -7,8 +7,8 @@ import torch
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.utils import obs_as_tensor
 
-from drive_risk.agents.beliefs.agent import concatenate, select
 from drive_risk.agents.beliefs.base import Models, Observations
+from drive_risk.envs.rows import join_rows, take_row
 from drive_risk.risk import RiskMeasure
 
 
@@ -73,10 +73,10 @@ def imagine(
         baselines[time, running] = values[:, 0]
         obs, rewards[time, running], ended = models.step(running, actions)
         rewards[time, running[ended & (rewards[time, running] < 0)]] *= penalty_scale
-        obs, running = select(obs, ~ended), running[~ended]
+        obs, running = take_row(obs, ~ended), running[~ended]
         if not len(running):
             break
-    obs, actions, log_probs, times, episodes = (concatenate(list(field)) for field in zip(*rows, strict=True))
+    obs, actions, log_probs, times, episodes = map(join_rows, zip(*rows, strict=True))
 
     advantages = np.zeros_like(rewards)
     for time in reversed(range(len(rows))):

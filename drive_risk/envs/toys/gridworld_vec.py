@@ -7,6 +7,7 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
+from drive_risk.envs.actions import valid_actions
 from drive_risk.envs.outcomes import draw_outcomes, slip_table
 from drive_risk.envs.toys import gridworld as grid
 
@@ -28,10 +29,10 @@ class GridworldVecEnv(VecEnv):
         self._rng = np.random.default_rng()
 
     def outcome_probabilities(self, actions: np.ndarray) -> np.ndarray:
-        return self._table[actions]
+        return self._table[self._moves(actions)]
 
     def impose_outcome(self, outcomes: np.ndarray) -> None:
-        self._imposed: np.ndarray | None = np.array(outcomes)
+        self._imposed: np.ndarray | None = self._moves(outcomes).copy()
 
     def reset(self) -> np.ndarray:
         if self._seeds[0] is not None:
@@ -43,7 +44,10 @@ class GridworldVecEnv(VecEnv):
         return self._cells.copy()
 
     def step_async(self, actions: np.ndarray) -> None:
-        self._actions = actions
+        self._actions = self._moves(actions)
+
+    def _moves(self, given: np.ndarray) -> np.ndarray:
+        return valid_actions(given, self.action_space, self.num_envs)
 
     def step_wait(self) -> VecEnvStepReturn:
         moves, self._imposed = self._imposed, None

@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from drive_risk.errors import InputError
+from drive_risk.limits import check_share
 
 WAIT, STOP = 0, 1
 HORIZON = 20
@@ -27,8 +28,8 @@ class OptionStopping(gymnasium.Env):
     """
 
     def __init__(self, up_probability: float | None = None) -> None:
-        if up_probability is not None and not 0 <= up_probability <= 1:
-            raise InputError(f"up_probability must be between 0 and 1, not {up_probability!r}")
+        if up_probability is not None:
+            check_share("up_probability", up_probability)
         self._up_probabilities = UP_PROBABILITIES if up_probability is None else (up_probability,)
         self.observation_space = spaces.Box(np.float32(0), np.array([PRICE_CAP, 1], dtype=np.float32))
         self.action_space = spaces.Discrete(2)
