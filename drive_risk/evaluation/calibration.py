@@ -1,4 +1,4 @@
-"""Find the most successful setting whose collision rate is certified to be below a limit."""
+"""Find the most successful, or the fastest, setting whose collision rate is certified to be below a limit."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,9 +13,11 @@ import pandas as pd
 from drive_risk.envs.scenario import ScenarioLike
 from drive_risk.errors import InputError
 from drive_risk.evaluation.drivers import Policy
-from drive_risk.evaluation.intervals import check_fraction, rate_upper_bound
+from drive_risk.evaluation.intervals import rate_upper_bound
+from drive_risk.evaluation.metrics import progress_metric
 from drive_risk.evaluation.result import Evaluation
-from drive_risk.evaluation.rollout import CHOICE_SEED, MAX_EPISODES, check_count, evaluate
+from drive_risk.evaluation.rollout import evaluate
+from drive_risk.limits import CHOICE_SEED, MAX_EPISODES, check_count, check_fraction
 
 RISK_SETTINGS = tuple(product(("mean", "cvar:0.5", "cvar:0.25", "cvar:0.1"), ("mean", "cvar:0.25")))
 
@@ -56,12 +58,13 @@ class Calibration:
         return f"Certified for {claim}: {evidence}."
 
     def summary(self) -> pd.DataFrame:
-        """A row per candidate: its rates on the choosing seeds and, if it was checked, on the fresh ones."""
+        """A row per candidate: its figures on the choosing seeds and, if it was checked, on fresh ones."""
         rows: dict[str, dict[str, Any]] = {name: {} for name in self.trials}
         for stage, results in (("trial", self.trials), ("check", self.checks)):
             for name, result in results.items():
                 rows[name][f"{stage}_collision_rate"] = result.collision_rate.value
                 rows[name][f"{stage}_success_rate"] = result.success_rate.value
+                rows[name][f"{stage}_mean_speed"] = result.mean_speed.value
         table = pd.DataFrame.from_dict(rows, orient="index")
         table["upper_bound"] = pd.Series(self.upper_bounds, dtype=float)
         table["certified"] = table["upper_bound"] <= self.max_collision_rate
@@ -71,9 +74,9 @@ class Calibration:
         return self.verdict
 
     def _repr_html_(self) -> str:
-        return (
-            f"<p>{escape(self.verdict)}</p>{self.summary().to_html(float_format='{:.2%}'.format, na_rep='')}"
-        )
+        speeds = {f"{stage}_mean_speed": "{:.2f}".format for stage in ("trial", "check")}
+        table = self.summary().to_html(formatters=speeds, float_format="{:.2%}".format, na_rep="")
+        return f"<p>{escape(self.verdict)}</p>{table}"
 
 
 def calibrate(
@@ -126,21 +129,25 @@ def certify(
 ) -> Calibration:
     """Pareto testing, where `measure(name, fresh)` evaluates on the choosing seeds or on fresh ones.
 
-    The choosing seeds give a ladder of candidates, each riskier and more successful than the last. They are
-    tested in that order on the fresh seeds until one fails. A wrong certificate needs the first unsafe one
-    on the ladder to pass, so each test may spend the whole error, and no order of the settings is assumed.
+    The choosing seeds give a ladder of candidates, each riskier than the last and more successful, or faster
+    where there is no goal. They are tested in that order on the fresh seeds until one fails. A wrong
+    certificate needs the first unsafe one on the ladder to pass, so each test may spend the whole error, and
+    no order of the settings is assumed.
     """
     trials = {name: measure(name, False) for name in names}
-    rates = {name: (trial.collision_rate.value, trial.success_rate.value) for name, trial in trials.items()}
+    rates = {
+        name: (trial.collision_rate.value, getattr(trial, progress_metric(trial.scenario)).value)
+        for name, trial in trials.items()
+    }
     checks, choice, best = {}, None, -1.0
     for name in sorted(names, key=lambda name: (rates[name][0], -rates[name][1])):
-        collisions, success = rates[name]
-        if collisions > limit or success <= best:
+        collisions, progress = rates[name]
+        if collisions > limit or progress <= best:
             continue
         checks[name] = measure(name, True)
         if _upper_bound(checks[name], confidence) > limit:
             break
-        choice, best = name, success
+        choice, best = name, progress
     return Calibration(choice, limit, confidence, trials, checks)
 
 
@@ -162,5 +169,6 @@ def _upper_bound(result: Evaluation, confidence: float) -> float:
 
 
 def _figures(result: Evaluation) -> str:
-    rates = f"collisions {result.collision_rate:.2%} and success {result.success_rate:.1%}"
+    rates = f"collisions {result.collision_rate:.2%}, success {result.success_rate:.1%}"
+    rates += f" and speed {result.mean_speed:.1f} m/s"
     return f"{result.name}, with {rates} in {len(result.episodes):,} episodes"

@@ -14,6 +14,7 @@ from drive_risk.evaluation import intervals
 from drive_risk.evaluation.estimate import Estimate
 from drive_risk.evaluation.metrics import METRICS
 from drive_risk.evaluation.result import TOP_SPEED, Evaluation
+from drive_risk.limits import check_fraction
 
 COMPARED = ("collision_rate", "success_rate", "mean_return", "cvar_0.05", "mean_speed")
 MAX_PERMUTATIONS = 200_000  # exact up to 10 runs a side, sampled beyond
@@ -48,8 +49,9 @@ class Comparison:
 
     @property
     def verdict(self) -> str:
-        """The answer in words, with success beside collisions."""
+        """The answer in words, with success and speed beside collisions."""
         collisions, success = self.differences["collision_rate"], self.differences["success_rate"]
+        speed = self.differences["mean_speed"]
         answer = "Neither is shown to collide less" if self.safer is None else f"{self.safer} collides less"
         basis = f"{self.episodes:,} shared episodes"
         if self.runs != (1, 1):
@@ -59,7 +61,7 @@ class Comparison:
                 basis += ", too few for the test to show any difference"
         return (
             f"{answer} (p = {self.p_value:.2g}, {basis}). {self.names[0]} minus {self.names[1]}: "
-            f"collisions {collisions:+.2%}, success {success:+.1%}."
+            f"collisions {collisions:+.2%}, success {success:+.1%}, speed {speed:+.2f} m/s."
         )
 
     def summary(self) -> pd.DataFrame:
@@ -88,7 +90,7 @@ def compare(
     Give a side as a list, with one evaluation per training seed, to compare ways of training: the intervals
     then include the spread between runs. A side with one evaluation counts as a fixed policy.
     """
-    intervals.check_fraction("confidence", confidence)
+    check_fraction("confidence", confidence)
     sides = [[side] if isinstance(side, Evaluation) else side for side in (a, b)]
     _check_paired(sides)
     first, second = ([run.at(confidence) for run in side] for side in sides)

@@ -80,3 +80,11 @@ def test_unsafe_candidates_are_seldom_certified_and_safe_ones_usually(worlds):
 def test_hopeless_requests_are_refused_at_once(candidates, limit, message):
     with pytest.raises(InputError, match=message):
         calibrate(candidates, "intersection", max_collision_rate=limit)
+
+
+def test_without_a_goal_the_fastest_safe_candidate_is_chosen():
+    candidates = {name: name for name in ("cautious", "rule-based:0.7", "reckless")}
+    found = calibrate(candidates, "highway", max_collision_rate=0.5, episodes=200, n_threads=1)
+    slow, fast = (found.trials[name] for name in ("cautious", "rule-based:0.7"))
+    assert slow.mean_speed.value < fast.mean_speed.value
+    assert found.choice == "rule-based:0.7" and "m/s" in found.verdict
