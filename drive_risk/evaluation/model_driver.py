@@ -1,11 +1,13 @@
 """Drive with anything that has SB3's `predict`: its wrappers, its memory and its spaces."""
 
 import math
+from contextlib import ExitStack
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 import torch
+from stable_baselines3.common.policies import BasePolicy
 
 from drive_risk.envs.batch import Batch
 from drive_risk.errors import InputError
@@ -25,6 +27,9 @@ class ModelDriver:
     def __init__(self, model: Any, batch: Batch) -> None:
         _check_weights(model)
         self._model = model
+        network = getattr(model, "policy", model)
+        parts = network.children() if isinstance(network, torch.nn.Module) else ()
+        self._heads = [part for part in parts if isinstance(part, BasePolicy)]  # such as DQN's q_net
         self._observers = _fitting_observers(model, batch)
         self._rows = 0
         self._state: Any = None
@@ -38,9 +43,12 @@ class ModelDriver:
         self.observation = self._placed(obs, slots)
         episode_start = np.ones(self._rows, bool)
         episode_start[slots] = starts
-        actions, self._state = self._model.predict(
-            self.observation, state=self._state, episode_start=episode_start, deterministic=True
-        )
+        with ExitStack() as hooks:
+            for head in self._heads:
+                hooks.enter_context(head.register_forward_hook(_check_output))
+            actions, self._state = self._model.predict(
+                self.observation, state=self._state, episode_start=episode_start, deterministic=True
+            )
         return np.asarray(actions)[slots]
 
     def _placed(self, obs: Observation, slots: np.ndarray) -> Observation:
@@ -51,6 +59,12 @@ class ModelDriver:
         rows = np.repeat(obs[:1], self._rows, axis=0)
         rows[slots] = obs
         return rows
+
+
+def _check_output(head: torch.nn.Module, inputs: Any, output: Any) -> None:
+    """Finite weights can give NaN too, as from an encoder that takes the mean of no cars."""
+    if isinstance(output, torch.Tensor) and output.isnan().any():
+        raise InputError(f"the model's outputs hold NaN (in {type(head).__name__}), so it has no best action")
 
 
 def _check_weights(model: Any) -> None:

@@ -13,7 +13,12 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
-from gymnasium.wrappers import FrameStackObservation, NormalizeObservation
+from gymnasium.wrappers import (
+    DelayObservation,
+    FrameStackObservation,
+    NormalizeObservation,
+    TimeAwareObservation,
+)
 from stable_baselines3.common.vec_env import (
     DummyVecEnv,
     SubprocVecEnv,
@@ -77,9 +82,10 @@ def _observer(wrapper: Any, inner: gym.Space, n_slots: int) -> Observer | None:
         return _vec_frame_stack(wrapper.stacked_obs, n_slots)
     if isinstance(wrapper, FrameStackObservation):
         return _gym_frame_stack(wrapper, n_slots)
-    if isinstance(wrapper, gym.ObservationWrapper):
+    stateful = isinstance(wrapper, DelayObservation | TimeAwareObservation)
+    if isinstance(wrapper, gym.ObservationWrapper) and not stateful:
         return _row_by_row(wrapper, inner)
-    if wrapper.observation_space != inner:
+    if stateful or wrapper.observation_space != inner:
         name = type(wrapper).__name__
         raise InputError(f"cannot repeat what {name} does to observations; give it an `observer` method")
     return None

@@ -8,6 +8,7 @@ import torch
 from gymnasium import wrappers
 from sb3_contrib import QRDQN, RecurrentPPO
 from stable_baselines3 import DQN, PPO
+from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.vec_env import (
     DummyVecEnv,
     SubprocVecEnv,
@@ -166,3 +167,23 @@ def test_a_diverged_network_is_an_error(poison):
     next(model.q_net.parameters()).data[0, 0] = poison
     with pytest.raises(InputError, match="diverged"):
         evaluate(model, "overtaking")
+
+
+class MeanOfNothing(FlattenExtractor):
+    def forward(self, observations):
+        return super().forward(observations) * 0 / 0
+
+
+@pytest.mark.parametrize("algorithm", [DQN, QRDQN])
+def test_nan_values_from_finite_weights_are_an_error(algorithm):
+    options = {"features_extractor_class": MeanOfNothing, "net_arch": [4]}
+    model = algorithm("MlpPolicy", plain(), buffer_size=10, policy_kwargs=options)
+    with pytest.raises(InputError, match="outputs hold NaN"):
+        evaluate(model, "overtaking", episodes=2, n_threads=1)
+    model.predict(model.observation_space.sample())  # the model itself is left as it was
+
+
+def test_a_wrapper_whose_state_cannot_be_repeated_is_refused():
+    model = PPO("MlpPolicy", wrapped(lambda env: wrappers.DelayObservation(env, 2)), **SMALL)
+    with pytest.raises(InputError, match="what DelayObservation does"):
+        evaluate(model, "overtaking", episodes=2, n_threads=1)
