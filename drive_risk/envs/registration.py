@@ -1,5 +1,6 @@
 """The package's Gymnasium ids."""
 
+import warnings
 from importlib.resources import files
 from pathlib import Path
 
@@ -31,6 +32,8 @@ def register_envs() -> None:
             vector_entry_point="drive_risk.envs.gym_vector_env:DrivingVectorEnv",
             kwargs={"scenario": scenario},
         )
+    # A stock id's version names its traffic, so the engine's v0 is not superseded by its v2.
+    warnings.filterwarnings("ignore", r".*drive_risk/intersection-v0 is out of date", DeprecationWarning)
     gymnasium.register("drive_risk/OvertakingRoad-v0", "drive_risk.sim.overtaking_road:OvertakingRoad")
     for name, (entry_point, limit) in _TOYS.items():
         gymnasium.register(
