@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from drive_risk.errors import InputError
+from drive_risk.limits import check_version
 
 MAX_TOML_BYTES = 1_000_000
 FORMULA_STARTS = ("=", "+", "-", "@")
@@ -64,10 +65,7 @@ def check_format(path: Path, content: Any, newest: int) -> None:
     stored = content.get("format_version") if isinstance(content, Mapping) else None
     if not isinstance(stored, int):
         raise InputError(f"{path} has no format_version, so drive-risk did not write it")
-    if stored > newest:
-        raise InputError(
-            f"{path} has format {stored}, from a newer drive-risk; this one reads up to {newest}"
-        )
+    check_version(str(path), stored, newest)
 
 
 def spreadsheet_text(text: str) -> str:

@@ -119,12 +119,14 @@ def comparison(found: "Comparison") -> None:
 
 
 def calibration(found: "Calibration") -> None:
-    rows = []
+    from drive_risk.evaluation import METRICS
+
+    rows, shown = [], ("collision_rate", "success_rate", "mean_speed")
     for name, trial in found.trials.items():
         bound = found.upper_bounds.get(name)
-        rates = ("\n".join(trial.collision_rate.parts(".2%")), "\n".join(trial.success_rate.parts(".1%")))
-        rows.append([name, *rates, "not tested" if bound is None else f"{bound:.2%}"])
-    table(["", "Collisions", "Success", "Upper bound on fresh seeds"], rows)
+        figures = ("\n".join(trial.metrics[key].parts(METRICS[key].spec)) for key in shown)
+        rows.append([name, *figures, "not tested" if bound is None else f"{bound:.2%}"])
+    table(["", *(METRICS[key].label for key in shown), "Upper bound on fresh seeds"], rows)
     print(f"\n{found.verdict}")
     if found.setting is not None:
         print("Use it with: --risk {aleatory}/{epistemic}".format(**found.setting))

@@ -132,7 +132,8 @@ def calibrate(
 ) -> None:
     """Certify a risk setting below a collision rate.
 
-    Of one Sentinel's settings, or of several policies, finds the most successful one that qualifies.
+    Of one Sentinel's settings, or of several policies, finds the most successful one that qualifies, or
+    the fastest where the scenario has no goal.
     """
     from drive_risk.cli import printing
     from drive_risk.experiments.assessing import CALIBRATION_SEED, Conditions, calibrate_policies

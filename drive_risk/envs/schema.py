@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from drive_risk.errors import unknown_name
+from drive_risk.limits import check_version
 
 FORMAT = 1
 
@@ -169,8 +170,6 @@ class Scenario(Table):
     @model_validator(mode="before")
     @classmethod
     def _refuse_newer_formats(cls, values: Any) -> Any:
-        if isinstance(values, dict) and isinstance(values.get("format"), int) and values["format"] > FORMAT:
-            raise ValueError(
-                f"scenario format {values['format']} needs a newer drive_risk; this reads {FORMAT}"
-            )
+        if isinstance(values, dict) and isinstance(values.get("format"), int):
+            check_version("the scenario", values["format"], FORMAT)
         return values

@@ -18,7 +18,15 @@ from drive_risk.experiments.policies import (
     find_side,
     split_risk,
 )
-from drive_risk.limits import CHOICE_SEED, FINAL_SEED, MAX_EPISODES, MAX_SEED, MAX_THREADS, check_count
+from drive_risk.limits import (
+    CHOICE_SEED,
+    FINAL_SEED,
+    MAX_EPISODES,
+    MAX_SEED,
+    MAX_THREADS,
+    check_count,
+    check_fraction,
+)
 
 if TYPE_CHECKING:
     from drive_risk.evaluation import Calibration, Comparison, Evaluation
@@ -118,12 +126,12 @@ def compare_policies(
     a: str, b: str, scenario: str | None, conditions: Conditions, opening: Opening, confidence: float = 0.95
 ) -> "Comparison":
     """Is A safer than B? A side with several training seeds is a folder of runs, or a list with commas."""
+    check_fraction("confidence", confidence)
     sides = {text: find_side(text) for text in (a, b)}
     sources = [source for side in sides.values() for source in side]
     chosen = choose_scenario(sources, scenario)
-    from drive_risk.evaluation import compare, intervals
+    from drive_risk.evaluation import compare
 
-    intervals.check_fraction("confidence", confidence)
     opened = _open_all(sources, [chosen], conditions, opening)
     results = {
         text: [conditions.evaluate(opened[source.name], chosen, text) for source in side]

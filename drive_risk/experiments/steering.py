@@ -9,6 +9,7 @@ import torch
 from gymnasium import spaces
 
 from drive_risk.agents.carl.crash_sampler import Crash, CrashSampler, Situations, mixture_weights
+from drive_risk.envs.actions import valid_actions
 from drive_risk.envs.batch import Batch, Step
 from drive_risk.envs.outcomes import draw_outcomes
 from drive_risk.envs.scenario import Scenario
@@ -88,7 +89,7 @@ class SteeredBatch(Batch):
         return super().step(actions, slots, outcomes)
 
     def _contexts(self, actions: np.ndarray, slots: np.ndarray) -> np.ndarray:
-        actions = self._check_actions(actions, len(slots))
+        actions = valid_actions(actions, self.action_space, len(slots))
         if isinstance(self.action_space, spaces.Discrete):
             actions = np.eye(self.action_space.n)[actions]
         recent = np.eye(len(self.disturbance_names))[self._recent[slots], 1:]

@@ -38,7 +38,7 @@ def test_a_resolved_scenario_survives_json(name):
     [
         ('extends = "bad.toml"', "cycle: bad.toml -> bad.toml"),
         ('extends = "highwy"', "did you mean 'highway'"),
-        ('extends = "highway"\nformat = 2', "needs a newer drive_risk"),
+        ('extends = "highway"\nformat = 2', "format 2, from a newer"),
         ('extends = "highway"\n[reward]\ncolision = -1', "did you mean 'collision'"),
         ('extends = "highway"\n[reward]\ncollision = nan', "reward.collision: .*finite"),
         ('extends = "highway"\n[reward]\ncollision = -1,5', "line 3"),
