@@ -133,7 +133,7 @@ class Batch:
     ) -> Step:
         """Take an action in each slot. `disturbances` imposes an outcome on each; -1 draws it as usual."""
         chosen = self._started(slots)
-        actions, forces = self._check_actions(actions, len(chosen)), None
+        actions, forces = valid_actions(actions, self.action_space, len(chosen)), None
         imposed = None if disturbances is None else self._disturbances.check(disturbances, len(chosen))
         happened = np.zeros(len(chosen), np.int64)
         steps = self._steps[chosen]
@@ -207,9 +207,6 @@ class Batch:
         if self._unstarted and not self._unstarted.isdisjoint(chosen.tolist()):
             raise InputError("call reset before using an env")
         return chosen
-
-    def _check_actions(self, actions: ArrayLike, count: int) -> np.ndarray:
-        return valid_actions(actions, self.action_space, count)
 
     def _look(self, chosen: np.ndarray, columns: int) -> np.ndarray:
         seen = self.scenario.observation

@@ -12,7 +12,6 @@ import numpy as np
 from scipy import optimize, special, stats
 
 from drive_risk.evaluation.estimate import Estimate
-from drive_risk.limits import check_fraction as check_fraction
 
 Bounds = tuple[float, float]
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -195,6 +196,7 @@ def _sources(section: Section) -> dict[str, list[str]]:
     return sources
 
 
+@cache
 def _template() -> Any:
     loader = PackageLoader("drive_risk.report")
     environment = Environment(

@@ -12,7 +12,7 @@ from drive_risk.evaluation.trace import trace
 from drive_risk.report.charts import Axis, points
 from drive_risk.report.entries import Entry
 from drive_risk.sim.records import COLLISION_KINDS
-from drive_risk.wrappers.episode_log import episode_table
+from drive_risk.wrappers.episode_log import episode_dict
 
 Lanes = Sequence[tuple[np.ndarray, float]]
 
@@ -97,7 +97,7 @@ def clips(policy: Policy, result: Evaluation, batch: Batch, count: int) -> list[
     found = []
     for row in result.worst(count).to_dict("records"):
         moments, record = trace(policy, batch, row["seed"])
-        replayed = episode_table(record).iloc[0]
+        replayed = episode_dict(record[0])
         rate = batch.scenario.config["simulation_frequency"]
         frames = [
             {"cars": _cars(cars), "speed": round(float(cars["speed"][cars["is_ego"]][0]), 1), "step": step}

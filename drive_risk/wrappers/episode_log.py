@@ -3,6 +3,8 @@
 `evaluate` and `SafetyMonitor` both keep their records here, so that their figures mean the same.
 """
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -73,6 +75,12 @@ class EpisodeLog:
         for name in ("impact_speed", "crash_x", "crash_y"):
             rows[name] = np.where(crashed, facts[name], np.nan)
         return rows
+
+
+def episode_dict(record: np.void) -> dict[str, Any]:
+    """One `EPISODE` record as plain values, named as in `episode_table`."""
+    values = dict(zip(EPISODE.names or (), record.item(), strict=True))
+    return values | {name: labels[values[name]] for name, labels in CATEGORIES.items()}
 
 
 def episode_table(records: np.ndarray) -> pd.DataFrame:

@@ -12,7 +12,7 @@ from drive_risk.envs.gym_env import DrivingEnv
 from drive_risk.envs.task import OUTCOMES, SUCCESS, outcomes
 from drive_risk.errors import InputError
 from drive_risk.sim.probe import Probe
-from drive_risk.wrappers.episode_log import EPISODE, NO_SEED, EpisodeLog, episode_table
+from drive_risk.wrappers.episode_log import EPISODE, NO_SEED, EpisodeLog, episode_dict, episode_table
 
 ONLY_SLOT = np.array([0])
 
@@ -68,7 +68,7 @@ class SafetyMonitor(gym.Wrapper):
             outcome = outcomes(facts, np.array([True]), has_goal)
             self._records.append(self._log.finish(ONLY_SLOT, outcome, facts))
             self._log = None
-            record = episode_table(self._records[-1]).to_dict("records")[0]
+            record = episode_dict(self._records[-1][0])
             info |= {
                 "outcome": OUTCOMES[outcome[0]],
                 "is_success": bool(outcome[0] == SUCCESS),
