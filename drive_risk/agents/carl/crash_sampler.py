@@ -81,23 +81,25 @@ class CrashSampler(nn.Module):
         weights = np.minimum(weights, np.quantile(weights, WEIGHT_QUANTILE))
         held = np.arange(len(crashes)) % HELD_OUT == 0
 
-        def draw(among: np.ndarray, count: int) -> list[Crash]:
+        def draw(among: np.ndarray, count: int) -> tuple[list[Crash], Tensor]:
+            """Each crash that was drawn, once, and how often. Where crashes are rare, most are repeats."""
             chances = among * weights / (among @ weights)
-            return [crashes[i] for i in rng.choice(len(crashes), count, p=chances)]
+            drawn, repeats = np.unique(rng.choice(len(crashes), count, p=chances), return_counts=True)
+            return [crashes[i] for i in drawn], torch.from_numpy(repeats).double()
 
-        def loss(sample: list[Crash]) -> Tensor:
-            return (-POWER * self.log_ratios(sample)).logsumexp(0)
+        def loss(sample: list[Crash], repeats: Tensor) -> Tensor:
+            return (repeats.log() - POWER * self.log_ratios(sample)).logsumexp(0)
 
         checked, best, least = draw(held, CHECKED_EPISODES), self.state_dict(), np.inf
         optimizer = torch.optim.AdamW(self.parameters(), LEARNING_RATE, weight_decay=0.1, fused=True)
         for update in range(UPDATES + 1):
             if update % CHECK_EVERY == 0:
                 with torch.no_grad():
-                    score = loss(checked).item()
+                    score = loss(*checked).item()
                 if score < least:
                     best, least = deepcopy(self.state_dict()), score
             optimizer.zero_grad()
-            loss(draw(~held, BATCH_EPISODES)).backward()
+            loss(*draw(~held, BATCH_EPISODES)).backward()
             optimizer.step()
         self.load_state_dict(best)
 
