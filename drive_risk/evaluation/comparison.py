@@ -18,6 +18,7 @@ from drive_risk.limits import check_fraction
 
 COMPARED = ("collision_rate", "success_rate", "mean_return", "cvar_0.05", "mean_speed")
 MAX_PERMUTATIONS = 200_000  # exact up to 10 runs a side, sampled beyond
+LEAST_P = 1e-300  # a smaller p-value may have underflowed to 0
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,8 +60,9 @@ class Comparison:
             relabellings = 2 ** max(self.runs) if 1 in self.runs else math.comb(sum(self.runs), self.runs[0])
             if 2 / relabellings > 1 - self.confidence:
                 basis += ", too few for the test to show any difference"
+        p = f"p = {self.p_value:.2g}" if self.p_value >= LEAST_P else f"p < {LEAST_P:g}"
         return (
-            f"{answer} (p = {self.p_value:.2g}, {basis}). {self.names[0]} minus {self.names[1]}: "
+            f"{answer} ({p}, {basis}). {self.names[0]} minus {self.names[1]}: "
             f"collisions {collisions:+.2%}, success {success:+.1%}, speed {speed:+.2f} m/s."
         )
 

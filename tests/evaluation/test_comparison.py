@@ -79,3 +79,7 @@ def test_what_cannot_be_paired_is_refused():
 
 def test_names_stay_text_in_a_notebook(made_up):
     assert "<b>" not in compare(made_up("cs", "<b>"), made_up("ss"))._repr_html_()
+
+
+def test_a_p_value_too_small_to_hold_is_not_written_as_zero(made_up):
+    assert "p < 1e-300" in compare(made_up("s" * 2000, "a"), made_up("c" * 2000, "b")).verdict

@@ -40,8 +40,6 @@ def step_info(cell: int) -> dict[str, Any]:
 class RiskyGridworld(Slipping, gymnasium.Env):
     """Walk around a lava field on slippery ground; a wider berth is slower and safer.
 
-    ::
-
         S . L L L L L L . G
         . . L L L L L L . .
         . . . . . . . . . .     and four more free rows
