@@ -1,0 +1,89 @@
+import io
+
+import pytest
+import torch
+from stable_baselines3 import PPO
+
+from drive_risk.agents.soap import MAX_SIDE, Soap
+
+
+def descend(optimizer, loss, steps):
+    for _ in range(steps):
+        optimizer.zero_grad()
+        loss().backward()
+        optimizer.step()
+    return loss().item()
+
+
+def regression(shape=(6, 8)):
+    """Inputs that are almost copies of each other, whose differences decide the answer."""
+    torch.manual_seed(0)
+    inputs = torch.randn(200, 1) + 0.03 * torch.randn(200, 8)
+    truth = torch.randn(shape)
+    answers = (truth - truth.mean(-1, keepdim=True)) @ inputs.T
+    weight = torch.zeros(shape, requires_grad=True)
+    return weight, lambda: (weight @ inputs.T - answers).square().mean()
+
+
+@pytest.mark.parametrize("shape", [(6, 8), (3, 6, 8)])
+def test_it_fits_correlated_inputs_that_hold_adam_back(shape):
+    def remaining(kind, rate):
+        weight, loss = regression(shape)
+        return descend(kind([weight], lr=rate), loss, 200)
+
+    assert remaining(Soap, 0.03) < 0.1 * min(
+        remaining(torch.optim.Adam, rate) for rate in (0.003, 0.01, 0.03)
+    )
+
+
+def test_turning_the_problem_turns_the_steps():
+    torch.manual_seed(0)
+    left, right = (torch.linalg.qr(torch.randn(4, 4, dtype=torch.float64)).Q for _ in range(2))
+    plain, turned = (torch.zeros(4, 4, dtype=torch.float64, requires_grad=True) for _ in range(2))
+    optimizers = Soap([plain]), Soap([turned])
+    for gradient in torch.randn(20, 4, 4, dtype=torch.float64):
+        plain.grad, turned.grad = gradient, left @ gradient @ right
+        for optimizer in optimizers:
+            optimizer.step()
+    assert plain.norm() > 1e-3
+    torch.testing.assert_close(turned, left @ plain @ right)
+
+
+@pytest.mark.parametrize("shape", [(5,), (2, 2, 3, 3), (2, MAX_SIDE + 1)])
+def test_other_shapes_get_adam_with_a_warm_up(shape):
+    ours, theirs = (torch.zeros(shape, requires_grad=True) for _ in range(2))
+    soap, adam = Soap([ours], lr=0.5), torch.optim.Adam([theirs], betas=(0.9, 0.99))
+    for step in range(1, 6):
+        ours.grad = theirs.grad = torch.randn(shape)
+        adam.param_groups[0]["lr"] = 0.01 * step
+        soap.step()
+        adam.step()
+    torch.testing.assert_close(ours, theirs)
+
+
+def test_a_zero_gradient_moves_nothing():
+    weight = torch.ones(3, 4, requires_grad=True)
+    descend(Soap([weight, torch.ones(2, requires_grad=True)]), lambda: 0 * weight.sum(), 5)
+    assert (weight == 1).all()
+
+
+def test_a_stored_state_carries_on_exactly():
+    weight, loss = regression()
+    optimizer, stored = Soap([weight]), io.BytesIO()
+    descend(optimizer, loss, 10)
+    torch.save((weight.detach(), optimizer.state_dict()), stored)
+    expected = descend(optimizer, loss, 10)
+    stored.seek(0)
+    weight.data, state = torch.load(stored, weights_only=True)
+    resumed = Soap([weight])
+    resumed.load_state_dict(state)
+    assert descend(resumed, loss, 10) == expected
+
+
+def test_a_stock_algorithm_trains_saves_and_loads_with_it(tmp_path):
+    model = PPO("MlpPolicy", "CartPole-v1", n_steps=64, policy_kwargs={"optimizer_class": Soap}, device="cpu")
+    before = model.policy.action_net.weight.clone()
+    model.learn(64).save(tmp_path / "model")
+    loaded = PPO.load(tmp_path / "model", device="cpu").policy
+    assert not torch.equal(loaded.action_net.weight, before)
+    assert "left" in loaded.optimizer.state[loaded.action_net.weight]
