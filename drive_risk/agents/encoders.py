@@ -24,6 +24,8 @@ class VehicleEncoder(BaseFeaturesExtractor):
     :param ego_width: the size of the ego's own encoding.
     :param n_stack: the `n_stack` of a `VecFrameStack`. Each frame is then read by itself, since a row may
         hold another car in the next frame. Left at 1, a stacked row is read as one long row.
+    :param zoom: adds tanh(zoom * x) for every feature x, which magnifies what lies near zero. It helps where
+        the metres that decide a crash are a hundredth of a feature's range, as in highway-env's Kinematics.
     """
 
     def __init__(
@@ -32,6 +34,7 @@ class VehicleEncoder(BaseFeaturesExtractor):
         widths: Sequence[int] = (64, 64),
         ego_width: int = 32,
         n_stack: int = 1,
+        zoom: float | None = None,
     ) -> None:
         shape = observation_space.shape or ()
         if not isinstance(observation_space, spaces.Box) or len(shape) not in (2, 3) or shape[-2] < 2:
@@ -39,13 +42,15 @@ class VehicleEncoder(BaseFeaturesExtractor):
             raise InputError(f"VehicleEncoder needs a Box of vehicles by features, not a {found}")
         if not widths or min(*widths, ego_width, n_stack) < 1:
             raise InputError("VehicleEncoder's widths, ego_width and n_stack must be positive")
+        if zoom is not None and not 0 < zoom < math.inf:
+            raise InputError(f"VehicleEncoder's zoom must be a positive number, not {zoom}")
         if shape[-1] % n_stack:
             raise InputError(f"{shape[-1]} columns cannot be {n_stack} stacked frames")
         super().__init__(observation_space, math.prod(shape[:-2]) * n_stack * (widths[-1] + ego_width))
         self.n_stack, self.n_rows, self.n_columns = n_stack, shape[-2], shape[-1] // n_stack
-        self.ego = nn.Linear(self.n_columns, ego_width)
-        # Without biases an empty row stays zero in every layer; the `present` input stands in for them.
-        sizes = [2 * self.n_columns + 1, *widths]
+        self.zoom, inputs = zoom, self.n_columns * (2 if zoom else 1)
+        self.ego = nn.Linear(inputs, ego_width)
+        sizes = [2 * inputs + 1, *widths]  # a car, the ego, and a constant in place of biases
         self.layers = nn.ModuleList(nn.Linear(a, b, bias=False) for a, b in pairwise(sizes))
         for weight in (self.ego.weight, *self.layers.parameters()):
             nn.init.kaiming_uniform_(weight, nonlinearity="relu")
@@ -54,26 +59,46 @@ class VehicleEncoder(BaseFeaturesExtractor):
         """[batch, *observation shape] -> [batch, features_dim]."""
         stacked = observations.reshape(-1, self.n_rows, self.n_stack, self.n_columns)
         tables = stacked.transpose(1, 2).flatten(0, 1)
-        ego, cars = tables[:, :1], tables[:, 1:]
-        present = cars.abs().sum(-1, keepdim=True).sign()
-        hidden = torch.cat([cars, ego * present, present], dim=-1).flatten(0, 1)
+        present = tables.abs().sum(-1) != 0
+        present[:, 0] = False
+        owners, rows = present.nonzero(as_tuple=True)
+        places = owners * self.n_rows + rows
+        ego, cars = (
+            self._magnified(tables[:, 0]),
+            self._magnified(tables.flatten(0, 1).index_select(0, places)),
+        )
+        hidden = torch.cat([cars, ego.index_select(0, owners), cars.new_ones(cars.shape[0], 1)], dim=-1)
         *inner, last = self.layers
         for layer in inner:
             hidden = layer(hidden).relu_()
-        traffic = _MaxOverCars.apply(last(hidden).unflatten(0, cars.shape[:2]))
-        return torch.cat([self.ego(ego[:, 0]), traffic], dim=-1).relu_().view(-1, self.features_dim)
+        traffic = _MaxOverCars.apply(last(hidden), owners, places, present.shape)
+        return torch.cat([self.ego(ego).relu_(), traffic], dim=-1).view(-1, self.features_dim)
+
+    def _magnified(self, rows: Tensor) -> Tensor:
+        return torch.cat([rows, torch.tanh(self.zoom * rows)], dim=-1) if self.zoom else rows
 
 
 class _MaxOverCars(torch.autograd.Function):
-    """`amax` over axis 1, with a faster backward pass in which tied cars each get the whole gradient."""
+    """The greatest of each table's `codes` [cars, width], and at least 0. Tied cars each get the gradient.
+
+    A car's table is given by `owners`, and its row among all tables of `shape` by `places`.
+    """
 
     @staticmethod
-    def forward(ctx: Any, codes: Tensor) -> Tensor:
-        maximum = codes.amax(1)
-        ctx.save_for_backward(codes, maximum)
+    def forward(ctx: Any, codes: Tensor, owners: Tensor, places: Tensor, shape: torch.Size) -> Tensor:
+        spread = codes.new_zeros(shape[0] * shape[1], codes.shape[1]).index_copy_(0, places, codes)
+        maximum = spread.unflatten(0, shape).amax(1)  # the ego's row supplies the 0
+        ctx.save_for_backward(codes, maximum, owners)
         return maximum
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        codes, maximum = ctx.saved_tensors
-        return torch.eq(codes, maximum.unsqueeze(1), out=torch.empty_like(codes)).mul_(gradient.unsqueeze(1))
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        codes, maximum, owners = ctx.saved_tensors
+        excess = codes - maximum.index_select(0, owners)
+        tiny = torch.finfo(codes.dtype).tiny
+        return (
+            torch.ops.aten.threshold_backward(gradient.index_select(0, owners), excess, -tiny),
+            None,
+            None,
+            None,
+        )

@@ -23,10 +23,25 @@ def test_the_order_of_cars_does_not_matter_but_the_ego_and_each_car_do():
         assert (encode(table[:, rows]) != encode(table)).any(-1).all()
 
 
-def test_empty_rows_have_no_effect():
+@pytest.mark.parametrize("zoom", [None, 8])
+def test_empty_rows_have_no_effect(zoom):
     table = torch.randn(8, 3, 7)
-    padded = torch.cat([table, torch.zeros(8, 6, 7)], dim=1)
-    torch.testing.assert_close(encoder(9, 7)(padded), encoder(3, 7)(table))
+    padded = torch.cat([table[:, :2], torch.zeros(8, 6, 7), table[:, 2:]], dim=1)
+    torch.testing.assert_close(encoder(9, 7, zoom=zoom)(padded), encoder(3, 7, zoom=zoom)(table))
+
+
+def test_a_table_is_encoded_as_by_a_loop_over_its_cars():
+    encode, tables = encoder(4, 3, widths=(5, 6), zoom=2), torch.randn(4, 4, 3)
+    for count, table in enumerate(tables):
+        table[1 + count :] = 0
+    for count, (table, found) in enumerate(zip(tables, encode(tables), strict=True)):
+        ego, *cars = torch.cat([table, (2 * table).tanh()], dim=1)[: 1 + count]
+        codes = [
+            encode.layers[1](encode.layers[0](torch.cat([car, ego, torch.ones(1)])).relu()) for car in cars
+        ]
+        traffic = torch.stack([torch.zeros(6), *codes]).amax(0)
+        torch.testing.assert_close(found, torch.cat([encode.ego(ego).relu(), traffic]))
+        torch.testing.assert_close(encode(table[None])[0], found)
 
 
 def test_stacked_frames_are_read_one_by_one_in_either_layout():
@@ -56,7 +71,8 @@ def test_stock_algorithms_train_it_on_stacked_stock_observations(algorithm, sett
 
 
 @pytest.mark.parametrize(
-    ("shape", "settings"), [((7,), {}), ((1, 7), {}), ((5, 7), {"n_stack": 2}), ((5, 7), {"widths": []})]
+    ("shape", "settings"),
+    [((7,), {}), ((1, 7), {}), ((5, 7), {"n_stack": 2}), ((5, 7), {"widths": []}), ((5, 7), {"zoom": 0})],
 )
 def test_other_shapes_are_refused(shape, settings):
     with pytest.raises(InputError):
