@@ -40,8 +40,13 @@ def epistemic_risk(
     return composite_risk(values, probs, Mean(), epistemic, weights)
 
 
-def ftrl_weights(probs: Tensor, strength: float) -> Tensor:
-    """softmax(-strength * KL(mean member || member)) -> [..., members]; equal at a strength of 0."""
-    log_probs = probs.clamp(min=torch.finfo(probs.dtype).tiny).log()
+def ftrl_weights(probs: Tensor, strength: float, log_probs: Tensor | None = None) -> Tensor:
+    """softmax(-strength * KL(mean member || member)) -> [..., members]; equal at a strength of 0.
+
+    A caller that has the finite `log_probs` at hand saves half of the work by passing them.
+    """
+    if log_probs is None:
+        log_probs = probs.clamp(min=torch.finfo(probs.dtype).tiny).log()
     # The mean member's entropy is the same for all members, so it drops out of the softmax.
-    return (strength * (probs.mean(-2, keepdim=True) * log_probs).sum(-1)).softmax(-1)
+    agreement = torch.linalg.vecdot(log_probs, probs.sum(-2, keepdim=True))
+    return (agreement * (strength / probs.shape[-2])).softmax(-1)

@@ -115,7 +115,7 @@ class CVaR(Distortion):
     alpha: float
 
     def distort(self, cdf: Tensor) -> Tensor:
-        return (cdf / max(self.alpha, torch.finfo(cdf.dtype).tiny)).clamp(max=1)
+        return (cdf / max(self.alpha, torch.finfo(cdf.dtype).tiny)).clamp_(max=1)
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,16 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, create_
 from stable_baselines3.common.type_aliases import PyTorchObs
 from torch import Tensor, nn
 
-from drive_risk.agents.sentinel.rule import RiskRule
+from drive_risk.agents.sentinel.rule import Returns, RiskRule
 from drive_risk.agents.sentinel.support import project
 from drive_risk.wrappers.threshold import read_threshold
 
 # When the support grows, atoms outside the old one start this many nats below the average logit.
 NEW_ATOM_HANDICAP = 4.0
+
+
+def _exp(values: Tensor) -> Tensor:
+    return (values * math.log2(math.e)).exp2_()  # four times as fast as torch's exp on AMD processors
 
 
 class MemberLinear(nn.Module):
@@ -80,19 +84,37 @@ class EnsembleNetwork(BasePolicy):
         self.register_buffer("atoms", torch.zeros(n_atoms), persistent=False)
         self.register_load_state_dict_post_hook(EnsembleNetwork._lay_atoms)
 
-    def distributions(self, obs: PyTorchObs) -> Tensor:
-        """Probabilities [batch, actions, members, atoms]."""
+    def distributions(self, obs: PyTorchObs) -> Returns:
+        """Each member's distribution of each action's return."""
         logits = self.head(self._hidden(obs)).view(self.n_members, -1, self.n_actions, self.n_atoms)
-        return logits.softmax(-1).permute(1, 2, 0, 3)
+        log_probs = logits.log_softmax(-1).permute(1, 2, 0, 3)
+        return Returns(self.atoms, _exp(log_probs), log_probs)
 
-    def log_probs(self, obs: PyTorchObs, actions: Tensor) -> Tensor:
-        """Log-probabilities [members, batch, atoms] of `actions` [batch], without computing the others."""
+    def backpropagate(self, obs: PyTorchObs, actions: Tensor, targets: Tensor) -> Tensor:
+        """Add the gradient of the summed cross-entropy to `targets` [members, batch, atoms], and return it.
+
+        The targets belong to `actions` [batch], and the other actions' outputs are never computed.
+        A target's total mass is its weight.
+        """
         order = actions.argsort(stable=True)
         counts = actions.bincount(minlength=self.n_actions).tolist()
-        groups = self._hidden(obs, order).split(counts, dim=1)
-        heads = zip(*(p.split(self.n_atoms, dim=-1) for p in (self.head.bias, self.head.weight)), strict=True)
-        logits = [torch.baddbmm(b, group, w) for group, (b, w) in zip(groups, heads, strict=True)]
-        return torch.cat(logits, dim=1).index_select(1, order.argsort()).log_softmax(-1)
+        hidden, targets = self._hidden(obs, order), targets.index_select(1, order)
+        weight, bias = self.head.weight, self.head.bias
+        with torch.no_grad():  # by hand, since autograd's slices and joins cost more than the products
+            groups, weights = hidden.split(counts, 1), weight.split(self.n_atoms, -1)
+            logits = torch.cat([*map(torch.baddbmm, bias.split(self.n_atoms, -1), groups, weights)], 1)
+            log_probs = logits.log_softmax(-1)
+            errors = _exp(log_probs).mul_(targets.sum(-1, keepdim=True)).sub_(targets).split(counts, 1)
+            gradients = [
+                torch.cat([error.bmm(w.mT) for error, w in zip(errors, weights, strict=True)], 1),
+                torch.cat([group.mT.bmm(error) for group, error in zip(groups, errors, strict=True)], -1),
+                torch.cat([error.sum(1, keepdim=True) for error in errors], -1),
+            ]
+        trained = [
+            pair for pair in zip((hidden, weight, bias), gradients, strict=True) if pair[0].requires_grad
+        ]
+        torch.autograd.backward(*zip(*trained, strict=True))
+        return -targets.flatten().dot(log_probs.flatten())
 
     def threshold(self, obs: PyTorchObs) -> Tensor | None:
         """The threshold [batch] that observations carry under the static objective."""
@@ -100,7 +122,7 @@ class EnsembleNetwork(BasePolicy):
 
     def scores(self, obs: PyTorchObs, rule: RiskRule) -> Tensor:
         """The score of each action, [batch, actions]."""
-        return rule(self.atoms, self.distributions(obs), self.threshold(obs))
+        return rule(self.distributions(obs), self.threshold(obs))
 
     def forward(self, obs: PyTorchObs) -> Tensor:
         return self.scores(obs, self.rule)

@@ -10,6 +10,16 @@ from drive_risk.risk import Mean, RiskMeasure, ftrl_weights
 from drive_risk.wrappers.threshold import utility
 
 
+class Returns(NamedTuple):
+    """Each member's distribution of each action's return."""
+
+    atoms: Tensor
+    """[atoms], ascending."""
+    probs: Tensor
+    """[batch, actions, members, atoms]"""
+    log_probs: Tensor
+
+
 class ActionRisks(NamedTuple):
     """Views of each action's return, all [batch, actions] and in units of reward; higher is better."""
 
@@ -25,27 +35,28 @@ class ActionRisks(NamedTuple):
 
 @dataclass(frozen=True)
 class RiskRule:
-    """Composite risk with FTRL masses (lines 15-21 of the thesis's Algorithm 3), on atoms that ascend."""
+    """Composite risk with FTRL masses (lines 15-21 of the thesis's Algorithm 3)."""
 
     aleatory: RiskMeasure
     epistemic: RiskMeasure
     ftrl_lambda: float
 
-    def __call__(self, atoms: Tensor, probs: Tensor, threshold: Tensor | None = None) -> Tensor:
-        """Score `probs` [batch, actions, members, atoms] -> [batch, actions].
+    def __call__(self, returns: Returns, threshold: Tensor | None = None) -> Tensor:
+        """Score each action -> [batch, actions].
 
         With a `threshold` [batch], the expected shortfall below it stands in for the aleatory measure.
         """
+        atoms, probs, log_probs = returns
         if threshold is None:
             members = self.aleatory.of_sorted(atoms, probs)
         else:
             members = (probs * utility(atoms, threshold[:, None, None, None])).sum(-1)
         if self.ftrl_lambda:
-            return self.epistemic.of_unsorted(members, ftrl_weights(probs, self.ftrl_lambda))
+            return self.epistemic.of_unsorted(members, ftrl_weights(probs, self.ftrl_lambda, log_probs))
         return self.epistemic.of_unsorted(members, members.new_full(members.shape[-1:], 1 / probs.shape[-2]))
 
-    def explain(self, atoms: Tensor, probs: Tensor, threshold: Tensor | None) -> list[Tensor]:
+    def explain(self, returns: Returns, threshold: Tensor | None) -> list[Tensor]:
         """The fields of `ActionRisks`."""
         pairs = [(Mean(), Mean()), (self.aleatory, Mean()), (Mean(), self.epistemic)]
-        parts = [RiskRule(*pair, self.ftrl_lambda)(atoms, probs) for pair in pairs]
-        return [*parts, self(atoms, probs, threshold)]
+        parts = [RiskRule(*pair, self.ftrl_lambda)(returns) for pair in pairs]
+        return [*parts, self(returns, threshold)]

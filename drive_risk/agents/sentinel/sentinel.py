@@ -15,7 +15,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from drive_risk.agents.sentinel.buffer import MaskedDictReplayBuffer, MaskedReplayBuffer
 from drive_risk.agents.sentinel.network import EnsembleNetwork
 from drive_risk.agents.sentinel.policies import CnnPolicy, MlpPolicy, MultiInputPolicy, SentinelPolicy
-from drive_risk.agents.sentinel.rule import ActionRisks, RiskRule
+from drive_risk.agents.sentinel.rule import ActionRisks, Returns, RiskRule
 from drive_risk.agents.sentinel.settings import FORMAT_VERSION, check_settings
 from drive_risk.agents.sentinel.update import Learner
 from drive_risk.errors import InputError
@@ -127,13 +127,13 @@ class Sentinel(DQN):
 
         Returns are discounted by `gamma`. As in `predict`, a single observation drops the batch axis.
         """
-        _, probs, rows = self._distributions(observation)
-        return self.q_net.atoms.cpu().numpy().copy(), probs.cpu().numpy()[rows]
+        _, returns, rows = self._distributions(observation)
+        return returns.atoms.cpu().numpy().copy(), returns.probs.cpu().numpy()[rows]
 
     def action_risks(self, observation: Observation) -> ActionRisks:
         """The mean, aleatory risk, epistemic risk and score of each action."""
-        threshold, probs, rows = self._distributions(observation)
-        parts = self.q_net.rule.explain(self.q_net.atoms, probs, threshold)
+        threshold, returns, rows = self._distributions(observation)
+        parts = self.q_net.rule.explain(returns, threshold)
         return ActionRisks(*(part.cpu().numpy()[rows] for part in parts))
 
     def observer(self, n_slots: int) -> Observer:
@@ -291,7 +291,7 @@ class Sentinel(DQN):
             self.replay_buffer.cut(envs)
 
     @torch.no_grad()
-    def _distributions(self, observation: Observation) -> tuple[torch.Tensor | None, torch.Tensor, Any]:
+    def _distributions(self, observation: Observation) -> tuple[torch.Tensor | None, Returns, Any]:
         self.policy.set_training_mode(False)
         obs, is_batch = self.policy.obs_to_tensor(observation)
         return self.q_net.threshold(obs), self.q_net.distributions(obs), slice(None) if is_batch else 0

@@ -41,14 +41,13 @@ class Learner:
             targets = project(backup.returns, backup.probs, online.atoms)
             # Each member averages over its own transitions. Other buffers than ours store no masks.
             masks = samples.masks.T if hasattr(samples, "masks") else torch.ones_like(targets[..., 0])
-            targets *= (masks / (-online.n_members * masks.sum(1, keepdim=True).clamp_(min=1))).unsqueeze(-1)
-        loss = (targets * online.log_probs(samples.observations, samples.actions.long().flatten())).sum()
+            targets *= (masks / (online.n_members * masks.sum(1, keepdim=True).clamp_(min=1))).unsqueeze(-1)
 
         optimizer.zero_grad()
-        loss.backward()
+        loss = online.backpropagate(samples.observations, samples.actions.long().flatten(), targets)
         torch.nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], max_grad_norm, foreach=True)
         optimizer.step()
-        return loss.detach()
+        return loss
 
     def _backup(self, samples: Any, rule: RiskRule, gamma: float) -> Backup:
         """Each member's own distribution after the one action that `rule` picks on the target ensemble."""
@@ -58,9 +57,9 @@ class Learner:
         discounts = (gamma if samples.discounts is None else samples.discounts) * (1 - samples.dones)
         if target.support[1] == 0:
             self._set_range(*first_range(samples.rewards, discounts))
-        probs = target.distributions(following)
-        best = rule(target.atoms, probs, target.threshold(following)).argmax(1)
-        chosen = probs.permute(2, 0, 1, 3)[:, torch.arange(len(best), device=best.device), best]
+        returns = target.distributions(following)
+        best = rule(returns, target.threshold(following)).argmax(1)
+        chosen = returns.probs.permute(2, 0, 1, 3)[:, torch.arange(len(best), device=best.device), best]
         return Backup(samples.rewards, discounts, target.atoms, chosen)
 
     def _cover(self, backup: Backup, tail: float) -> None:

@@ -17,11 +17,16 @@ def cartpole(**settings):
 
 
 @pytest.mark.parametrize("shared_layers", [0, 1, 2])
-def test_the_chosen_actions_log_probabilities_match_the_full_pass(shared_layers):
+def test_the_gradient_matches_autograd_on_the_full_pass(shared_layers):
     network, obs = cartpole(policy_kwargs={"shared_layers": shared_layers}).q_net, torch.randn(9, 4)
     for actions in (torch.randint(2, (9,)), torch.ones(9, dtype=torch.long)):
-        expected = network.distributions(obs)[torch.arange(9), actions].transpose(0, 1)
-        torch.testing.assert_close(network.log_probs(obs, actions).exp(), expected)
+        targets = torch.rand(4, 9, 51) / 51
+        chosen = network.distributions(obs).log_probs[torch.arange(9), actions].transpose(0, 1)
+        loss = -(targets * chosen).sum()
+        expected = torch.autograd.grad(loss, list(network.parameters()))
+        network.zero_grad()
+        torch.testing.assert_close(network.backpropagate(obs, actions, targets), loss)
+        torch.testing.assert_close([weight.grad for weight in network.parameters()], list(expected))
 
 
 @pytest.mark.parametrize("name", MEASURES)
@@ -39,10 +44,10 @@ def test_scores_are_the_composite_risk_of_the_exposed_distributions(name):
 def test_widening_the_range_keeps_a_distribution_in_place():
     network, obs = cartpole().q_net, torch.randn(5, 4)
     network.head.bias.data -= ((network.atoms - 2) ** 2).repeat(2) / 2
-    before = network.distributions(obs) @ network.atoms
+    before = network.distributions(obs).probs @ network.atoms
     network.set_range(-12, 6)
     assert network.atoms[[0, -1]].tolist() == [-12, 6]
-    torch.testing.assert_close(network.distributions(obs) @ network.atoms, before, atol=0.05, rtol=0)
+    torch.testing.assert_close(network.distributions(obs).probs @ network.atoms, before, atol=0.05, rtol=0)
 
 
 def test_an_exported_policy_keeps_its_rule_and_atoms(tmp_path):
