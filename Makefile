@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test check docs
+.PHONY: run test check docs install-check
 
 # Train a risk-averse driver for the intersection and report its safety. Pass more options in ARGS.
 run: .venv/.run
@@ -22,6 +22,10 @@ check: .venv/.dev
 
 docs: .venv/.dev
 	$(BIN)/mkdocs build --strict
+
+# Install the last commit as a user would, in new environments, and run the main job there.
+install-check:
+	PYTHON=$(PYTHON) .ci/install-check
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -3,6 +3,7 @@
 A subcommand imports that function only when it runs, so that `--help` and mistakes are answered at once.
 """
 
+import io
 import logging
 import sys
 import warnings
@@ -13,6 +14,8 @@ import typer
 from drive_risk import __version__
 from drive_risk.cli import questions, training
 from drive_risk.errors import InputError
+
+TORCH_OUT_OF_MEMORY = ("can't allocate memory", "out of memory")  # on the CPU, and on a GPU
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
@@ -43,6 +46,8 @@ def start(
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line and return its exit status. A mistake is one line on stderr, and status 2."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # a pipe on Windows cannot otherwise take every name
     # A log file gets a line at each milestone, where a terminal gets progress bars.
     logging.basicConfig(format="%(message)s")
     logging.getLogger("drive_risk").setLevel(logging.WARNING if sys.stderr.isatty() else logging.INFO)
@@ -57,5 +62,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         problem = f"{error.filename}: {error.strerror}" if error.filename else str(error)
     except MemoryError as error:
         problem = f"out of memory: {error}"
+    except RuntimeError as error:
+        if not any(words in str(error) for words in TORCH_OUT_OF_MEMORY):
+            raise
+        problem = f"out of memory; try a smaller batch_size or network: {error}"
     print("drive-risk:", " ".join(problem.splitlines()), file=sys.stderr)
     return 2

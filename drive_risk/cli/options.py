@@ -1,6 +1,7 @@
 """Parsers, and the options that several commands share."""
 
 import inspect
+import re
 import tomllib
 from collections.abc import Callable, Collection
 from decimal import Decimal, InvalidOperation
@@ -57,6 +58,8 @@ def settings(pairs: list[str] | None) -> dict[str, Any]:
         key, _, text = (part.strip() for part in pair.partition("="))
         if not key or not text:
             raise InputError(f"write --set as KEY=VALUE, such as gamma=0.95, not {pair!r}")
+        if re.fullmatch(r"[-+]?\d+(,\d+)+", text):
+            raise InputError(f"--set {pair}: write a number as 0.5 or 10_000, and a list as [64,64]")
         literal = text.lower() if text in ("True", "False") else text
         try:
             found[key] = None if text.lower() == "none" else tomllib.loads(f"value = {literal}")["value"]

@@ -19,7 +19,7 @@ from rich.progress import track
 
 from drive_risk.envs.scenario import Scenario
 from drive_risk.errors import InputError, import_extra
-from drive_risk.experiments import jobs, load, runs
+from drive_risk.experiments import checkpoints, jobs, load, runs
 from drive_risk.experiments.assessing import Conditions, audit_steps, baselines_of
 from drive_risk.experiments.effort import read_effort
 from drive_risk.experiments.recipes import own_defaults
@@ -233,7 +233,6 @@ def _report(
     command: str,
     progress_bar: bool,
 ) -> tuple[list["Evaluation"], list[Row]]:
-    from drive_risk.experiments import checkpoints
     from drive_risk.report import write_report
 
     results, rows = _gather(folder, trials)

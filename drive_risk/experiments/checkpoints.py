@@ -7,15 +7,16 @@ import pickle
 import zipfile
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ValidationError
-from stable_baselines3.common.base_class import BaseAlgorithm
 
 from drive_risk.errors import InputError
-from drive_risk.experiments.building import build, wrappers
 from drive_risk.experiments.runs import LAST_FILE, MODEL_FILE, Run
 from drive_risk.files import check_format, replacing
+
+if TYPE_CHECKING:
+    from stable_baselines3.common.base_class import BaseAlgorithm
 
 FORMAT_VERSION = 1
 MEMBER = "drive_risk.json"
@@ -33,7 +34,7 @@ class Checkpoint(BaseModel):
     history: list[dict[str, Any]]  # of `SafetyEvalCallback`
 
 
-def save(path: Path, model: BaseAlgorithm, run: Run, history: list[dict[str, Any]]) -> None:
+def save(path: Path, model: "BaseAlgorithm", run: Run, history: list[dict[str, Any]]) -> None:
     """Replace `path` in one step, so that it always holds a whole model."""
     states = {name: wrapper.state_dict() for name, wrapper in _learning_wrappers(model).items()}
     checkpoint = Checkpoint(
@@ -78,7 +79,7 @@ def read(path: Path, run: Run) -> Checkpoint:
     return found
 
 
-def restore(path: Path, model: BaseAlgorithm, checkpoint: Checkpoint) -> None:
+def restore(path: Path, model: "BaseAlgorithm", checkpoint: Checkpoint) -> None:
     """Put a file's weights, step count and wrapper states into a model that `build` made."""
     try:
         model.set_parameters(str(path), device=model.device)
@@ -105,16 +106,20 @@ def latest(folder: Path, run: Run) -> tuple[Path, Checkpoint] | None:
     return max(found, key=lambda pair: (pair[1].steps, len(pair[1].history)), default=None)
 
 
-def rebuild(folder: Path, run: Run, device: str = "auto") -> BaseAlgorithm:
+def rebuild(folder: Path, run: Run, device: str = "auto") -> "BaseAlgorithm":
     """The run's best model."""
     path = folder / MODEL_FILE
     checkpoint = read(path, run)
+    from drive_risk.experiments.building import build
+
     model = build(run, seed=None, device=device, backend="auto", n_threads=1)
     restore(path, model, checkpoint)
     return model
 
 
-def _learning_wrappers(model: BaseAlgorithm) -> dict[str, Any]:
+def _learning_wrappers(model: "BaseAlgorithm") -> dict[str, Any]:
+    from drive_risk.experiments.building import wrappers
+
     # Looked up on the class, since a wrapper forwards unknown attributes to the env inside it.
     return {
         type(wrapper).__name__: wrapper for wrapper in wrappers(model) if hasattr(type(wrapper), "state_dict")

@@ -52,7 +52,7 @@ def carry_out(job: str, stop: threading.Event | None = None) -> dict[str, bytes]
         with (home / "log").open("wb") as log:
             command = [sys.executable, "-P", "-m", "drive_risk.experiments.jobs", scratch]
             # It imports what this process does, and no script that lies in the working folder.
-            env = os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)}
+            env = os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path), "SB3_LOGDIR": scratch}
             with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log, env=env) as child:
                 while child.poll() is None:
                     if stop.wait(POLL_INTERVAL):

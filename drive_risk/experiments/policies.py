@@ -7,6 +7,7 @@ from typing import Any
 
 from drive_risk.envs.scenario import Scenario, load_scenario
 from drive_risk.errors import InputError, unknown_name
+from drive_risk.experiments import checkpoints
 from drive_risk.experiments.runs import RUN_FILE, Run, find_run, read_run, run_folder
 from drive_risk.limits import check_count
 
@@ -66,11 +67,11 @@ class Source:
         self.check(scenario, opening)
         if self.path is None:
             return self.name
-        from drive_risk.experiments import checkpoints, foreign
-
         if self.run is not None:
             model: Any = checkpoints.rebuild(self.path, self.run, opening.device)
         else:
+            from drive_risk.experiments import foreign
+
             model = foreign.open_zip(
                 self.path, scenario, opening.vec_normalize, opening.frame_stack, opening.device
             )

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import Field, StringConstraints, ValidationError, field_validator, model_validator
 
 from drive_risk.envs.scenario import Scenario, find_scenario, load_scenario
 from drive_risk.envs.schema import Table
@@ -28,7 +28,7 @@ MAX_RUNS = 10_000
 class Contender(Table):
     """One `[[agents]]` table. `set` holds recipe keys, and `sweep` a list of values for each of its keys."""
 
-    agent: str
+    agent: Annotated[str, StringConstraints(to_lower=True)]
     name: str | None = None
     scenarios: list[str] | None = Field(None, min_length=1)  # some of the study's; by default, all
     recipe: str | None = None  # by default, the study's

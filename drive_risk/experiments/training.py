@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from drive_risk.errors import InputError
-from drive_risk.experiments import runs
+from drive_risk.experiments import checkpoints, runs
 from drive_risk.experiments.assessing import Conditions, audit_steps, baseline_results
 from drive_risk.experiments.effort import EFFORT_FILE, Effort
 from drive_risk.experiments.planning import plan, replan
@@ -84,7 +84,7 @@ def complete(
 ) -> Trained:
     """Do whatever `run` still lacks in `folder`. Without `report`, the baselines are left out too."""
     from drive_risk.evaluation.storage import EPISODES_FILE, METRICS_FILE
-    from drive_risk.experiments import checkpoints, learning
+    from drive_risk.experiments import learning
 
     found = checkpoints.latest(folder, run) if resume else None
     if found and max(run.resumed_at, default=0) < found[1].steps < run.recipe["steps"]:

@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import signal
@@ -5,6 +6,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
@@ -13,6 +15,7 @@ import pytest
 from distributed import LocalCluster
 
 from drive_risk import Evaluation, load
+from drive_risk.experiments import jobs
 
 STUDY = """
 scenarios = ["intersection"]
@@ -146,3 +149,21 @@ def test_a_value_that_an_agent_refuses_is_found_before_any_run(refused):
     with Path("study.toml").open("a") as study:
         study.write('[[agents]]\nagent = "sentinel"\nsweep = { aleatory_risk = ["cvar:0.25", "cvar:25"] }')
     refused("benchmark study.toml", "sentinel aleatory_risk=cvar:25")
+
+
+def test_a_disk_that_fills_while_a_run_is_stored_leaves_none_of_it(cli, no_report, monkeypatch):
+    write_study(seeds=[0])
+    once = cache(jobs.carry_out)
+    monkeypatch.setattr(jobs, "carry_out", lambda job, stop: once(job))
+    write = Path.write_bytes
+
+    def no_space(path, content):
+        if "model.zip" in path.name:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        return write(path, content)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "write_bytes", no_space)
+        assert "No space left" in cli("benchmark study.toml", status=2).err
+    assert not list(Path("runs/study/intersection/dqn").iterdir())
+    assert "1 finished (0 of them earlier)" in cli("benchmark study.toml").out

@@ -1,8 +1,11 @@
+import json
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import torch
 
 from drive_risk import __version__
 from drive_risk.cli import options
@@ -41,6 +44,7 @@ QUICK_MISTAKES = [
     "train intersection --episodes 0",
     "train intersection --threads 0",
     "train intersection --set gamma=nan",
+    "train intersection --set gamma=0,9",
     "train intersection --set policy_kwargs.net_arch=[1e6]",
     "train intersection --out run",
     "train interection",
@@ -74,3 +78,15 @@ for line in {QUICK_MISTAKES}:
 """
     finished = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert finished.returncode == 0, finished.stderr
+
+
+def test_names_reach_a_pipe_that_is_not_utf8():
+    Path("mine.toml").write_text('extends = "highway"\ndescription = "Zoë → 東"', encoding="utf-8")
+    command = [sys.executable, "-m", "drive_risk.cli", "scenarios", "mine.toml"]
+    said = subprocess.run(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, capture_output=True)
+    assert json.loads(said.stdout)["description"] == "Zoë → 東"
+
+
+def test_torch_running_out_of_memory_is_one_line(refused, monkeypatch):
+    monkeypatch.setattr("drive_risk.experiments.training.complete", lambda *_, **__: torch.empty(2**55))
+    refused("train intersection", "out of memory")

@@ -54,6 +54,7 @@ def test_compare(cli, run_folder):
     assert "cautious collides less" in out and "success +" in out
     for seed in "ab":
         shutil.copytree(run_folder, f"several/{seed}")
+    shutil.copytree(run_folder, "several/.c")  # as a study that was killed may leave it
     assert "2 against 1 training runs" in cli("compare several reckless --episodes 10").out
     assert "1 against 3 training runs" in cli("compare reckless run,several/a,several/b --episodes 10").out
 

@@ -20,7 +20,7 @@ episodes = 1e3
 {PPO}set = {{ steps = 1e4, reward.success = 2 }}
 sweep = {{ reward.collision = [-1, -3, -9], gamma = [0.9, 1] }}
 [[agents]]
-agent = "sentinel"
+agent = "Sentinel"
 name = "../ours"
 """
     found = trials(tmp_path, text.replace("\n", "\r\n"))
