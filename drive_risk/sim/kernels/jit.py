@@ -61,4 +61,4 @@ def _source_digest() -> str:
 
 @cache
 def _announce_compilation() -> None:
-    print("drive_risk: compiling the traffic engine (up to half a minute, once)", file=sys.stderr)
+    print("drive_risk: compiling a part of the traffic engine on first use (up to 30 s)", file=sys.stderr)
