@@ -16,6 +16,7 @@ import torch
 from drive_risk import evaluate, load
 from drive_risk.errors import InputError
 from drive_risk.experiments import checkpoints, runs
+from drive_risk.experiments.building import build
 
 MAX_BYTES = 1_000_000
 CHECKED_EPISODES = 200
@@ -36,7 +37,7 @@ def ship(source: str | Path, name: str) -> Path:
         copy = Path(scratch, name)
         copy.mkdir()
         runs.write_run(copy, run.model_copy(update=portable))
-        members = {f"{key}.pth": _tensors(_lean(state)) for key, state in model.get_parameters().items()}
+        members = {f"{key}.pth": _tensors(state) for key, state in _lean(model, run).items()}
         members[checkpoints.MEMBER] = (
             checkpoints.read(folder / runs.MODEL_FILE, run).model_dump_json().encode()
         )
@@ -55,11 +56,15 @@ def ship(source: str | Path, name: str) -> Path:
         return shutil.copytree(copy, runs.PRETRAINED / name, dirs_exist_ok=True)
 
 
-def _lean(state: dict[str, Any]) -> dict[str, Any]:
-    """An optimiser without its moments, or a module whose target network shares the online one's storage."""
-    if "param_groups" in state:
-        return state | {"state": {}}
-    return {key: state.get(key.replace("_target.", "."), value) for key, value in state.items()}
+def _lean(model: Any, run: runs.Run) -> dict[str, dict[str, Any]]:
+    """Its state, with unused optimisers and a target network that shares the online one's storage."""
+    unused = build(run, seed=None, device="cpu", backend="auto", n_threads=1).get_parameters()
+    return {
+        name: unused[name]
+        if "param_groups" in state
+        else {key: state.get(key.replace("_target.", "."), value) for key, value in state.items()}
+        for name, state in model.get_parameters().items()
+    }
 
 
 def _tensors(state: dict[str, Any]) -> bytes:

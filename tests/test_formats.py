@@ -101,6 +101,8 @@ def test_scenario_files():
 
 def test_a_study_folder_is_reported_with_no_run_made_again(monkeypatch, capsys):
     monkeypatch.setattr("drive_risk.experiments.benchmark.audit_steps", lambda _: 0)
+    described = run_of(STATIC) / "run.toml"  # as if Sentinel had gained this argument since
+    described.write_text(described.read_text().replace("ftrl_lambda = 1.0\n", ""))
     assert main(["benchmark", "study.toml", "--out", "study"]) == 0
     assert "7 finished (7 of them earlier)" in capsys.readouterr().out
     summary = pd.read_csv("study/summary.csv", index_col="setting")

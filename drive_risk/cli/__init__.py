@@ -14,6 +14,7 @@ import typer
 from drive_risk import __version__
 from drive_risk.cli import questions, training
 from drive_risk.errors import InputError
+from drive_risk.experiments.startup import spare_the_collector
 
 TORCH_OUT_OF_MEMORY = ("can't allocate memory", "out of memory")  # on the CPU, and on a GPU
 
@@ -45,6 +46,8 @@ def start(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line and return its exit status. A mistake is one line on stderr, and status 2."""
+    if arguments is None:  # this process is the command
+        spare_the_collector()
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # a pipe on Windows cannot otherwise take every name

@@ -59,10 +59,10 @@ def scenarios(
 ) -> None:
     """List the presets, or show everything about one scenario."""
     from drive_risk.cli import printing
-    from drive_risk.envs.scenario import load_scenario, preset_names
+    from drive_risk.envs.scenario import find_scenario, load_scenario, preset_names
 
     if scenario is None:
-        printing.scenarios([load_scenario(name) for name in preset_names()])
+        printing.scenarios([find_scenario(name) for name in preset_names()])
     else:
         print(load_scenario(scenario).model_dump_json(indent=2))
 

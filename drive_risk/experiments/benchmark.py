@@ -34,6 +34,7 @@ from drive_risk.experiments.studies import (
 from drive_risk.experiments.summary import Row, summarise, write_summary
 from drive_risk.files import read_document, replacing
 from drive_risk.limits import check_count
+from drive_risk.tables import flatten
 
 if TYPE_CHECKING:
     from drive_risk.evaluation import Evaluation
@@ -132,15 +133,22 @@ def _is_finished(folder: Path, trial: Trial) -> bool:
     place = folder / trial.folder
     if not place.exists():
         return False
-    stored = runs.read_run(place)
-    same = {key: getattr(stored, key) == getattr(trial.run, key) for key in ("agent", "seed", "episodes")}
-    same["scenario"] = stored.scenario.same_episodes(trial.run.scenario)
-    same["recipe"] = same["agent"] and own_defaults(stored.agent) | stored.recipe == trial.run.recipe
-    for key, agrees in same.items():
-        if not agrees:
-            raise InputError(
-                f"{place} was made with another {key}; remove that folder, or choose another --out"
-            )
+    stored, asked = runs.read_run(place), trial.run
+    was, now = (run.model_dump(include={"agent", "seed", "episodes"}) for run in (stored, asked))
+    was |= flatten(own_defaults(stored.agent) | stored.recipe)  # `load` too fills in arguments added since
+    now |= flatten(asked.recipe)
+    differences = [
+        f"{key} {was.get(key, 'none')}, not {now.get(key, 'none')}"
+        for key in was | now
+        if was.get(key) != now.get(key)
+    ]
+    if not stored.scenario.same_episodes(asked.scenario):
+        differences.insert(0, f"another version of {asked.scenario.name}")
+    if differences:
+        raise InputError(
+            f"{place} was made with other settings ({'; '.join(differences)}), and is left as it is; "
+            "restore them in the study file, remove that folder, or choose another --out"
+        )
     return True
 
 

@@ -12,8 +12,10 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+from torch import nn, optim
 
 from drive_risk.agents.encoders import VehicleEncoder
+from drive_risk.agents.soap import Soap
 from drive_risk.envs.scenario import Scenario
 from drive_risk.envs.vec_env import make_vec_env
 from drive_risk.errors import InputError, unknown_name
@@ -28,7 +30,11 @@ from drive_risk.wrappers.static_cvar import StaticCVaR
 
 TRAINING_SEED = 10**9  # far above the seeds that choose checkpoints, which are above those that are reported
 SEEDS_PER_RUN = 10**6
-ACTIVATIONS = ("ELU", "GELU", "LeakyReLU", "ReLU", "SiLU", "Tanh")
+# The keys of `policy_kwargs` that take a class, which a recipe gives by its name.
+CLASSES = {
+    "activation_fn": (nn.ELU, nn.GELU, nn.LeakyReLU, nn.ReLU, nn.SiLU, nn.Tanh),
+    "optimizer_class": (optim.Adam, optim.AdamW, optim.RMSprop, Soap),
+}
 DEFAULT_GAMMA = 0.99  # of SB3's algorithms and ours
 STEPS_PER_PATIENCE = 100  # episodes last about ten steps, and the budget should settle in a tenth of a run
 LEAST_PATIENCE = 100  # episodes
@@ -117,10 +123,12 @@ def _arguments(recipe: Recipe) -> dict[str, Any]:
     if isinstance(arguments.get("learning_rate"), tuple):
         start, end = arguments["learning_rate"]
         arguments["learning_rate"] = LinearSchedule(start, end, 1.0)
-    if (activation := arguments.get("policy_kwargs", {}).get("activation_fn")) is not None:
-        if activation not in ACTIVATIONS:
-            raise unknown_name("activation_fn", activation, ACTIVATIONS)
-        arguments["policy_kwargs"]["activation_fn"] = getattr(torch.nn, activation)
+    for key, classes in CLASSES.items():
+        if (name := arguments.get("policy_kwargs", {}).get(key)) is not None:
+            known = {found.__name__: found for found in classes}
+            if name not in list(known):
+                raise unknown_name(key, name, known)
+            arguments["policy_kwargs"][key] = known[name]
     if recipe.encoder is not None:
         encoder = {
             "features_extractor_class": VehicleEncoder,

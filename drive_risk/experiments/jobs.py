@@ -20,6 +20,7 @@ from drive_risk.experiments import load
 from drive_risk.experiments.assessing import Conditions
 from drive_risk.experiments.effort import write_effort
 from drive_risk.experiments.runs import LOCK_FILE, Run, slug
+from drive_risk.experiments.startup import spare_the_collector
 from drive_risk.experiments.training import complete
 
 if TYPE_CHECKING:
@@ -92,6 +93,7 @@ def _end_with_parent(home: Path) -> None:
 
 
 def _main(home: Path) -> None:
+    spare_the_collector()
     threading.Thread(target=_end_with_parent, args=(home,), daemon=True).start()
     job = Job.model_validate_json((home / JOB_FILE).read_bytes())
     try:
@@ -101,7 +103,6 @@ def _main(home: Path) -> None:
         further_results(home / "run", job.run, job.tests, n_threads=1)
     except InputError as error:
         sys.exit(str(error))
-    os._exit(0)  # every file is closed, and taking torch and numba apart costs a second
 
 
 if __name__ == "__main__":

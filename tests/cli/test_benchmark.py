@@ -74,7 +74,7 @@ def test_a_failed_run_stops_no_other_and_a_rerun_makes_only_that_one(cli, refuse
     assert own["cpu_seconds"] > 0 and "CPU seconds" in second and len(baselines) == 2
 
     write_study(seeds=[0, 1], steps=256)
-    assert "made with another recipe" in cli("benchmark study.toml", status=2).err
+    assert "other settings (steps 128, not 256)" in cli("benchmark study.toml", status=2).err
     refused("benchmark study.toml --out runs", "holds no study")
 
 

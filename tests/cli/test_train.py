@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import torch
 
+from benchmarks.ship_pretrained import ship
 from drive_risk import Evaluation, evaluate, load
 from drive_risk.experiments.runs import read_run, writing
 
@@ -51,6 +52,20 @@ def test_every_agent_loads_as_it_was_evaluated(cli, no_report, scenario, options
     cli(f"train {scenario} {TINY} {options} --out run")
     again = evaluate(load("run"), scenario, episodes=8, n_threads=1)
     pd.testing.assert_frame_equal(again.episodes, Evaluation.load("run").episodes)
+
+
+@pytest.mark.parametrize("agent", ["sentinel", "ppo", "dqn"])
+def test_an_optimiser_is_chosen_by_name_and_survives_resuming_and_shipping(
+    cli, no_report, monkeypatch, agent
+):
+    soon = "n_steps=16 --set batch_size=64" if agent == "ppo" else "learning_starts=64"
+    line = f"train intersection {TINY} --agent {agent} --set {soon} --set policy_kwargs.optimizer_class=Soap"
+    cli(f"{line} --out run")
+    cli(f"{line} --out run --resume --steps 512")
+    optimizer = load("run").policy.optimizer
+    assert type(optimizer).__name__ == "Soap" and optimizer.state
+    monkeypatch.setattr("drive_risk.experiments.runs.PRETRAINED", Path("shelf").resolve())
+    assert not load(ship("run", "soap")).policy.optimizer.state
 
 
 def test_a_scenario_that_only_highway_env_can_run(cli, no_report):
@@ -154,6 +169,7 @@ def test_one_writer_at_a_time(cli, run_folder):
         ("intersection --set policy_kwargs.net_arch=[1000000,1000000]", "net_arch"),
         ("intersection --set policy_kwargs.depth=3", "depth"),
         ("intersection --set policy_kwargs.activation_fn=RelU", "did you mean 'ReLU'"),
+        ("intersection --set policy_kwargs.optimizer_class=soap", "did you mean 'Soap'"),
         ("intersection --set min_success=50", "min_success"),
         ("intersection --set reward.crash=-1", "crash"),
         ("intersection --agent ppo --set gamma=2", "gamma"),
