@@ -10,8 +10,8 @@ from drive_risk.risk.composite import (
     epistemic_risk,
     ftrl_weights,
 )
-from drive_risk.risk.measures import CVaR, Entropic, EVaR, Mean, MeanStd, RiskMeasure, VaR, Wang
-from drive_risk.risk.spec import MEASURES, RiskSpec, parse_risk
+from drive_risk.risk.measures import MEASURES, CVaR, Entropic, EVaR, Mean, MeanStd, RiskMeasure, VaR, Wang
+from drive_risk.risk.spec import RiskSpec, parse_risk
 
 __all__ = [
     "MEASURES",

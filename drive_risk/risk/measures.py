@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import astuple, dataclass, fields
+from inspect import isabstract
 from numbers import Real
 
 import numpy as np
@@ -16,6 +17,8 @@ from drive_risk.errors import InputError
 # EVaR searches log(-beta * range of the values) within this bound, halving the bracket this many times.
 EVAR_LOG_BOUND = 30.0
 EVAR_HALVINGS = 32
+
+MEASURES: dict[str, type["RiskMeasure"]] = {}  # every subclass, by its name in lower case
 
 
 def _as_floats(numbers: Tensor | ArrayLike) -> Tensor:
@@ -48,6 +51,12 @@ def _as_distribution(values: Tensor | ArrayLike, probs: Tensor | ArrayLike | Non
 @dataclass(frozen=True)
 class RiskMeasure(ABC):
     """The sure reward that is worth as much as a random one. `str(measure)` is what `parse_risk` reads."""
+
+    def __init_subclass__(cls) -> None:
+        name = cls.__name__.lower()
+        is_built_in = name in MEASURES and MEASURES[name].__module__ == __name__
+        if not (isabstract(cls) or is_built_in):
+            MEASURES[name] = cls
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -3,13 +3,9 @@
 from dataclasses import fields
 
 from drive_risk.errors import InputError, unknown_name
-from drive_risk.risk.measures import CVaR, Entropic, EVaR, Mean, MeanStd, RiskMeasure, VaR, Wang
+from drive_risk.risk.measures import MEASURES, RiskMeasure
 
 RiskSpec = str | RiskMeasure
-
-MEASURES: dict[str, type[RiskMeasure]] = {
-    measure.__name__.lower(): measure for measure in (Mean, CVaR, VaR, EVaR, Wang, Entropic, MeanStd)
-}
 
 
 def parse_risk(spec: RiskSpec) -> RiskMeasure:

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from drive_risk.errors import InputError
 from drive_risk.files import first_problem
+from drive_risk.limits import check_version
 
 FORMAT_VERSION = 1
 
@@ -47,10 +48,7 @@ class Limits(BaseModel):
 
 def check_settings(model: object, format_version: int) -> None:
     """Refuse a model from a newer release, or one whose settings are out of range."""
-    if format_version > FORMAT_VERSION:
-        raise InputError(
-            f"this Sentinel has format {format_version}, newer than {FORMAT_VERSION}; upgrade drive-risk"
-        )
+    check_version("this Sentinel", format_version, FORMAT_VERSION)
     try:
         Limits.model_validate(model)
     except ValidationError as error:
