@@ -23,6 +23,7 @@ from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 from typing import NamedTuple
+from unittest import mock
 
 import gymnasium
 import pytest
@@ -38,6 +39,7 @@ from drive_risk.cli import app, main
 from drive_risk.envs.scenario import load_scenario
 from drive_risk.experiments.planning import flatten, plan
 from drive_risk.experiments.studies import plan_trials, read_study
+from drive_risk.risk import MEASURES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -257,7 +259,7 @@ def reader(page, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(subprocess, "run", in_process)
     monkeypatch.setattr(sys, "argv", sys.argv)  # the zoo replaces it
     monkeypatch.setitem(sys.modules, "dask_jobqueue", SimpleNamespace(SLURMCluster=slurm_cluster))
-    with ExitStack() as cleanup:
+    with ExitStack() as cleanup, mock.patch.dict(MEASURES):  # an example may define a measure
         reader = Reader(page, capsys, cleanup)
         yield reader
 
