@@ -79,7 +79,9 @@ def read(folder: Path) -> tuple[Header, pd.DataFrame]:
 def _read_episodes(path: Path) -> pd.DataFrame:
     types = {name: "category" if name in CATEGORIES else EPISODE[name] for name in EPISODE.names or ()}
     try:
-        episodes = pd.read_csv(path, usecols=list(types), dtype=types)
+        # Before pandas 3, its own parser can be off in a double's last digit.
+        episodes = pd.read_csv(path, usecols=list(types), dtype=types | {"return": object})
+        episodes["return"] = episodes["return"].astype(float)
     except ValueError as error:
         raise InputError(f"{path} is not a table of episodes: {str(error).splitlines()[0]}") from error
     for name, labels in CATEGORIES.items():
