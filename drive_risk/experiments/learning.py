@@ -74,7 +74,7 @@ def learn(
         callback_on_new_best=ConvertCallback(lambda *_: save(MODEL_FILE)),
         backend=run.backend,
         n_threads=n_threads,
-        **recipe.model_dump(include={"collision_weight", "min_success"}, exclude_none=True),
+        **recipe.model_dump(include={"collision_weight", "min_success", "min_speed"}, exclude_none=True),
     )
     judge.load_state_dict({"history": history})
     if not history:

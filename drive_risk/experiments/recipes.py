@@ -69,8 +69,9 @@ class Recipe(BaseModel):
     n_envs: int = Field(ge=1, le=MAX_ENVS)
     eval_episodes: int | None = Field(None, ge=1, le=1_000_000)  # to score a checkpoint
     eval_freq: int | None = Field(None, ge=1, le=MAX_STEPS)  # steps between checkpoints that are scored
-    collision_weight: Annotated[float, Field(ge=0)] | None = None  # with the next, a checkpoint's score
+    collision_weight: Annotated[float, Field(ge=0)] | None = None  # with the next two, a checkpoint's score
     min_success: Annotated[float, Field(gt=0, le=1)] | None = None
+    min_speed: Annotated[float, Field(ge=0)] | None = None  # m/s
     encoder: Literal["vehicles"] | None = None
     encoder_kwargs: dict[str, Any] = {}
     static_cvar: Annotated[float, Field(gt=0, le=1)] | None = None

@@ -78,6 +78,13 @@ def test_a_recipe_sets_how_checkpoints_are_scored(tmp_path):
     assert -71 <= point["score"] < -70
 
 
+def test_a_recipe_sets_the_speed_that_a_success_needs(tmp_path, monkeypatch):
+    monkeypatch.setattr(SafetyEvalCallback, "score", lambda callback, result: callback.min_speed)
+    run = small_run(steps=8, min_speed=27)
+    complete(tmp_path, run, report=False)
+    assert checkpoints.latest(tmp_path, run)[1].history[0]["score"] == 27
+
+
 @pytest.mark.parametrize("scenario", ["intersection", "two-way-v0"])
 def test_the_effort_counts_the_collisions_of_training_alone(tmp_path, scenario):
     run = plan(scenario, agent="dqn", overrides={"steps": 400, "n_envs": 8, "eval_episodes": 20})
