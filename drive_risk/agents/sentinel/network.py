@@ -110,10 +110,9 @@ class EnsembleNetwork(BasePolicy):
                 torch.cat([group.mT.bmm(error) for group, error in zip(groups, errors, strict=True)], -1),
                 torch.cat([error.sum(1, keepdim=True) for error in errors], -1),
             ]
-        trained = [
-            pair for pair in zip((hidden, weight, bias), gradients, strict=True) if pair[0].requires_grad
-        ]
-        torch.autograd.backward(*zip(*trained, strict=True))
+        pairs = zip((hidden, weight, bias), gradients, strict=True)
+        unfrozen = {tensor: gradient for tensor, gradient in pairs if tensor.requires_grad}
+        torch.autograd.backward(list(unfrozen), list(unfrozen.values()))
         return -targets.flatten().dot(log_probs.flatten())
 
     def threshold(self, obs: PyTorchObs) -> Tensor | None:
