@@ -59,7 +59,7 @@ if __name__ == "__main__":
             result = evaluate(baseline, name, episodes=10_000)
             rate = result.collision_rate
             print(
-                f"| `{name}` | {baseline} | {rate.value:.2%} ({rate.low:.2%} to {rate.high:.2%}) "
+                f"| `{name}` | {baseline} | {rate.value:.2%} [{100 * rate.low:.2f}, {100 * rate.high:.2f}] "
                 f"| {result.success_rate.value:.1%} | {result.mean_speed.value:.1f} "
                 f"| {result.mean_return.value:.2f} |"
             )

@@ -96,10 +96,18 @@ def _read(path: Path, descendants: list[Path]) -> dict[str, Any]:
         return tables
     parent = _read(_locate(str(tables.pop("extends")), path.parent), chain)
     inherited = {key: value for key, value in parent.items() if key not in ("name", "version", "description")}
+    if "reward" in tables:  # the parent's training rewards would hide this file's own
+        for recipes in _subtables(inherited.get("recipes")):
+            for recipe in _subtables(recipes):
+                recipe.pop("reward", None)
     merged = merge(inherited, tables)
     if isinstance(tables.get("traffic"), dict):  # a distribution replaces the parent's whole
         merged["traffic"] |= tables["traffic"]
     return merged
+
+
+def _subtables(table: Any) -> list[dict[str, Any]]:
+    return [value for value in table.values() if isinstance(value, dict)] if isinstance(table, dict) else []
 
 
 def _check_fit(scenario: Scenario) -> None:

@@ -14,6 +14,15 @@ def test_a_file_extends_a_preset_table_by_table(tmp_path):
     assert (mine.traffic.time_gap, mine.reward) == (parent.traffic.time_gap, parent.reward)
 
 
+def test_a_files_own_reward_is_not_hidden_by_an_inherited_recipe(tmp_path):
+    own = "[reward]\ncollision = -5\n[recipes.ppo.quick]\nreward = { step = 0.0 }"
+    (tmp_path / "mine.toml").write_text(f'extends = "intersection"\n{own}')
+    mine, parent = load_scenario(tmp_path / "mine.toml"), load_scenario("intersection-dense")
+    assert "collision" in parent.recipes["sentinel"]["quick"]["reward"]
+    assert "reward" not in mine.recipes["sentinel"]["quick"]
+    assert mine.recipes["ppo"]["quick"]["reward"] == {"step": 0}
+
+
 def test_files_as_editors_save_them(tmp_path):
     folder = tmp_path / "mes scénarios"
     folder.mkdir()
