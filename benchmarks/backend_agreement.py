@@ -7,7 +7,7 @@ import sys
 
 from drive_risk import Evaluation, evaluate, load
 
-EPISODES = 300
+EPISODES = 500
 
 if __name__ == "__main__":
     for folder in sys.argv[1:]:

@@ -1,10 +1,14 @@
 import io
+import os
 
 import pytest
 import torch
 from stable_baselines3 import PPO
 
+from drive_risk import Sentinel, VehicleEncoder, make_vec_env
 from drive_risk.agents.soap import MAX_SIDE, Soap
+
+DEVICE = os.environ.get("DRIVE_RISK_TEST_DEVICE", "cpu")
 
 
 def descend(optimizer, loss, steps):
@@ -80,10 +84,17 @@ def test_a_stored_state_carries_on_exactly():
     assert descend(resumed, loss, 10) == expected
 
 
-def test_a_stock_algorithm_trains_saves_and_loads_with_it(tmp_path):
-    model = PPO("MlpPolicy", "CartPole-v1", n_steps=64, policy_kwargs={"optimizer_class": Soap}, device="cpu")
-    before = model.policy.action_net.weight.clone()
+@pytest.mark.parametrize(
+    ("algorithm", "settings"), [(PPO, {"n_steps": 32}), (Sentinel, {"learning_starts": 8, "buffer_size": 64})]
+)
+def test_algorithms_train_save_and_resume_with_it_on_the_encoder(tmp_path, algorithm, settings):
+    env = make_vec_env("intersection", 2)
+    parts = {"optimizer_class": Soap, "features_extractor_class": VehicleEncoder}
+    model = algorithm("MlpPolicy", env, policy_kwargs=parts, device=DEVICE, **settings)
     model.learn(64).save(tmp_path / "model")
-    loaded = PPO.load(tmp_path / "model", device="cpu").policy
-    assert not torch.equal(loaded.action_net.weight, before)
-    assert "left" in loaded.optimizer.state[loaded.action_net.weight]
+    loaded = algorithm.load(tmp_path / "model", env, device=DEVICE)
+    weight = next(loaded.policy.parameters())
+    before = weight.clone()
+    assert "left" in loaded.policy.optimizer.state[weight]
+    loaded.learn(64)
+    assert weight.device.type == DEVICE and not torch.equal(weight, before)

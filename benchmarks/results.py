@@ -1,0 +1,144 @@
+"""Prints the tables of docs/results.md and draws its figure, from the studies in benchmarks/studies.
+
+python benchmarks/results.py runs
+"""
+
+import sys
+from itertools import product
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib.ticker import FuncFormatter, NullFormatter
+
+from drive_risk import Evaluation
+from drive_risk.experiments.effort import read_effort
+
+FIGURE = Path(__file__).parents[1] / "docs" / "images" / "frontier.png"
+# What a collision rate is traded against, and the least of it that the figure shows.
+GAINS = {
+    "intersection": ("success_rate", 0.76),
+    "overtaking": ("success_rate", 0.95),
+    "highway": ("mean_speed", 20),
+}
+COLOURS = {
+    "sentinel": "#c2185b",
+    "neutral": "#f48fb1",
+    "dqn": "#1976d2",
+    "qrdqn": "#00897b",
+    "ppo": "#ef6c00",
+}
+COLOURS["rule-based"] = "#616161"
+LABELS = {
+    "sentinel": "Sentinel",
+    "neutral": "Sentinel on the mean",
+    "dqn": "DQN",
+    "qrdqn": "QR-DQN",
+    "ppo": "PPO",
+}
+
+
+def rate(row):
+    """The median seed's collision rate with its interval."""
+    low, high = 100 * row["collision_rate_low"], 100 * row["collision_rate_high"]
+    return f"{row['collision_rate']:.2%} [{low:.2f}, {high:.2f}]"
+
+
+def summary(folder):
+    rows = pd.read_csv(folder / "summary.csv")
+    return rows.assign(family=rows["setting"].str.split(r" reward|:", regex=True).str[0])
+
+
+def print_rows(rows):
+    for _, row in rows.iterrows():
+        trained = row["seeds"] > 0
+        seeds = f"{100 * row['collision_rate_min']:.2f} to {row['collision_rate_max']:.2%}"
+        effort = f"{row['steps'] / 1e6:.2f} | {row['cpu_seconds']:.0f}" if trained else " | "
+        print(
+            f"| `{row['tested_on']}` | {row['setting'].replace(' reward.collision=-', ', −')} | {rate(row)} "
+            f"| {seeds if trained else ''} | {row['success_rate']:.1%} | {row['mean_speed']:.1f} | {effort} |"
+        )
+    print()
+
+
+def least_collisions(gains, rates, needed):
+    """The lowest rate of any random choice between two settings whose gain is at least `needed`."""
+    found = [rate for gain, rate in zip(gains, rates, strict=True) if gain >= needed]
+    for (low, low_rate), (high, high_rate) in product(zip(gains, rates, strict=True), repeat=2):
+        if low < needed < high:
+            found.append(np.interp(needed, [low, high], [low_rate, high_rate]))
+    return min(found)
+
+
+def print_margins(rows):
+    """Against the peers at Sentinel's gain, or at the highest that any of them reaches."""
+    for scenario, (gain, _) in GAINS.items():
+        here = rows[rows["tested_on"] == scenario]
+        ours, peers = (
+            here[here["family"] == "sentinel"].iloc[0],
+            here[~here["family"].isin(["sentinel", "neutral"])],
+        )
+        needed = min(ours[gain], peers[gain].max())
+        theirs = least_collisions(peers[gain], peers["collision_rate"], needed)
+        ratio = ours["collision_rate"] / theirs
+        print(
+            f"{scenario}: {rate(ours)} at {ours[gain]:.3f}; peers {theirs:.3%} at {needed:.3f}; {ratio:.2f}"
+        )
+    print()
+
+
+def draw(rows):
+    figure, panels = plt.subplots(1, len(GAINS), figsize=(11, 3.6), layout="constrained")
+    for panel, (scenario, (gain, least)) in zip(panels, GAINS.items(), strict=True):
+        shown = rows[(rows["tested_on"] == scenario) & (rows[gain] >= least)]
+        for family, colour in COLOURS.items():
+            points = shown[shown["family"] == family].sort_values(gain)
+            rates = points["collision_rate"]
+            spread = rates - points["collision_rate_min"], points["collision_rate_max"] - rates
+            marker = (
+                {"marker": "*", "markersize": 13}
+                if family == "sentinel"
+                else {"marker": "o", "markersize": 4}
+            )
+            label = LABELS.get(family, family)
+            panel.errorbar(points[gain], rates, spread, color=colour, elinewidth=0.7, label=label, **marker)
+        panel.set(title=scenario, yscale="log", xlabel="speed, m/s" if gain == "mean_speed" else "success")
+        for axis in [panel.yaxis, *([panel.xaxis] if gain == "success_rate" else [])]:
+            axis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:.3g}%"))
+        panel.set_yticks(
+            [
+                tick
+                for tick in (1e-4, 3e-4, 1e-3, 3e-3, 5e-3, 1e-2, 2e-2, 5e-2)
+                if panel.get_ylim()[0] < tick < panel.get_ylim()[1]
+            ]
+        )
+        panel.yaxis.set_minor_formatter(NullFormatter())
+        panel.grid(alpha=0.3)
+    panels[0].set_ylabel("collisions")
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=6, frameon=False)
+    figure.savefig(FIGURE, dpi=110)
+
+
+def print_paper(folder):
+    """As the paper does: the mean over the runs, with its standard error."""
+    for setting in sorted((folder / "sentinel-highway").iterdir()):
+        runs = []
+        for place in setting.glob("seed*"):
+            result = Evaluation.load(place)
+            figures = (result.mean_return.value, result.cvar(0.25).value, read_effort(place).collisions)
+            runs.append([*figures, result.mean_speed.value])
+        means, errors = np.mean(runs, 0), np.std(runs, 0, ddof=1) / np.sqrt(len(runs))
+        cells = [f"{m:.{d}f} ± {e:.{d}f}" for m, e, d in zip(means, errors, (2, 2, 0, 1), strict=True)]
+        print(f"| {setting.name} | {' | '.join(cells)} |")
+    rows = summary(folder)
+    print(rows[rows["seeds"] == 0][["setting", "mean_return", "cvar_0.25"]].to_string(index=False))
+
+
+if __name__ == "__main__":
+    home = Path(sys.argv[1])
+    for study in ("full", "frontier", "ablation", "paper"):
+        print_rows(summary(home / study).sort_values("tested_on", kind="stable"))
+    print_margins(summary(home / "frontier"))
+    draw(summary(home / "frontier"))
+    print_paper(home / "paper")
