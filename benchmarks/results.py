@@ -121,7 +121,7 @@ def draw(rows):
 
 
 def print_paper(folder):
-    """As the paper does: the mean over the runs, with its standard error."""
+    """The mean over the runs, with its standard error."""
     for setting in sorted((folder / "sentinel-highway").iterdir()):
         runs = []
         for place in setting.glob("seed*"):
