@@ -9,7 +9,7 @@ from pathlib import Path
 from results import rate
 
 from drive_risk import evaluate, load
-from drive_risk.experiments.summary import summarise
+from drive_risk.experiments.studies.summary import summarise
 
 EPISODES = 10_000
 TESTS = {

@@ -9,8 +9,8 @@ import time
 from pathlib import Path
 
 from drive_risk import evaluate
-from drive_risk.experiments.planning import plan
-from drive_risk.experiments.training import complete
+from drive_risk.runs.plan import plan
+from drive_risk.runs.training import complete
 
 EPISODES = 5000
 

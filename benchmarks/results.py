@@ -13,7 +13,7 @@ import pandas as pd
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from drive_risk import Evaluation
-from drive_risk.experiments.effort import read_effort
+from drive_risk.runs.effort import read_effort
 
 FIGURE = Path(__file__).parents[1] / "docs" / "images" / "frontier.png"
 # What a collision rate is traded against, and the least of it that the figure shows.

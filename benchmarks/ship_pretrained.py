@@ -15,8 +15,10 @@ import torch
 
 from drive_risk import evaluate, load
 from drive_risk.errors import InputError
-from drive_risk.experiments import checkpoints, runs
-from drive_risk.experiments.building import build
+from drive_risk.runs import checkpoints
+from drive_risk.runs import folder as folders
+from drive_risk.runs.folder import MODEL_FILE, Run, read_run, run_folder, slug, write_run
+from drive_risk.runs.models import build
 
 MAX_BYTES = 1_000_000
 CHECKED_EPISODES = 200
@@ -24,10 +26,10 @@ CHECKED_EPISODES = 200
 
 def ship(source: str | Path, name: str) -> Path:
     """Replace the pretrained agent `name`, if the copy is small enough and drives as the run does."""
-    if runs.slug(name) != name:
-        raise InputError(f"{name!r} cannot name a folder; try {runs.slug(name)!r}")
-    folder = runs.run_folder(source)
-    run, model = runs.read_run(folder), load(folder, device="cpu")
+    if slug(name) != name:
+        raise InputError(f"{name!r} cannot name a folder; try {slug(name)!r}")
+    folder = run_folder(source)
+    run, model = read_run(folder), load(folder, device="cpu")
     portable = {  # these may hold paths
         "source": run.scenario.name,
         "recipe": {key: value for key, value in run.recipe.items() if key != "tensorboard_log"},
@@ -36,12 +38,10 @@ def ship(source: str | Path, name: str) -> Path:
     with tempfile.TemporaryDirectory() as scratch:
         copy = Path(scratch, name)
         copy.mkdir()
-        runs.write_run(copy, run.model_copy(update=portable))
+        write_run(copy, run.model_copy(update=portable))
         members = {f"{key}.pth": _tensors(state) for key, state in _lean(model, run).items()}
-        members[checkpoints.MEMBER] = (
-            checkpoints.read(folder / runs.MODEL_FILE, run).model_dump_json().encode()
-        )
-        with zipfile.ZipFile(copy / runs.MODEL_FILE, "w") as archive:
+        members[checkpoints.MEMBER] = checkpoints.read(folder / MODEL_FILE, run).model_dump_json().encode()
+        with zipfile.ZipFile(copy / MODEL_FILE, "w") as archive:
             for member, content in members.items():
                 archive.writestr(zipfile.ZipInfo(member), content, zipfile.ZIP_DEFLATED)  # with no date
 
@@ -53,10 +53,10 @@ def ship(source: str | Path, name: str) -> Path:
         )
         if not first.equals(second):
             raise InputError(f"the copy of {source} drives differently from it")
-        return shutil.copytree(copy, runs.PRETRAINED / name, dirs_exist_ok=True)
+        return shutil.copytree(copy, folders.PRETRAINED / name, dirs_exist_ok=True)
 
 
-def _lean(model: Any, run: runs.Run) -> dict[str, dict[str, Any]]:
+def _lean(model: Any, run: Run) -> dict[str, dict[str, Any]]:
     """Its state, with unused optimisers and a target network that shares the online one's storage."""
     unused = build(run, seed=None, device="cpu", backend="auto", n_threads=1).get_parameters()
     return {

@@ -20,10 +20,10 @@ from drive_risk import Evaluation, evaluate, load, make_vec_env
 from drive_risk.cli import main
 from drive_risk.envs.scenario import load_scenario
 from drive_risk.errors import InputError
-from drive_risk.experiments.building import wrappers
-from drive_risk.experiments.effort import read_effort
-from drive_risk.experiments.runs import read_run
 from drive_risk.report import write_report
+from drive_risk.runs.effort import read_effort
+from drive_risk.runs.folder import read_run
+from drive_risk.runs.models import wrappers
 
 COMPOSITE, STATIC = "sentinel-objective=composite", "sentinel-objective=static"
 OURS = {
@@ -100,7 +100,7 @@ def test_scenario_files():
 
 
 def test_a_study_folder_is_reported_with_no_run_made_again(monkeypatch, capsys):
-    monkeypatch.setattr("drive_risk.experiments.benchmark.audit_steps", lambda _: 0)
+    monkeypatch.setattr("drive_risk.experiments.studies.benchmark.audit_steps", lambda _: 0)
     described = run_of(STATIC) / "run.toml"  # as if Sentinel had gained this argument since
     described.write_text(described.read_text().replace("ftrl_lambda = 1.0\n", ""))
     assert main(["benchmark", "study.toml", "--out", "study"]) == 0

@@ -14,7 +14,7 @@ import typer
 from drive_risk import __version__
 from drive_risk.cli import questions, training
 from drive_risk.errors import InputError
-from drive_risk.experiments.startup import spare_the_collector
+from drive_risk.runs.startup import spare_the_collector
 
 TORCH_OUT_OF_MEMORY = ("can't allocate memory", "out of memory")  # on the CPU, and on a GPU
 

@@ -129,7 +129,7 @@ def opens_policies(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command, assigned=("__name__", "__doc__"))
     def with_options(**arguments: Any) -> None:
-        from drive_risk.experiments.policies import Opening
+        from drive_risk.runs.policies import Opening
 
         command(opening=Opening(**{name: arguments.pop(name) for name in shared}), **arguments)
 

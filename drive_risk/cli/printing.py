@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from drive_risk.envs.verify import Agreement
     from drive_risk.evaluation import Calibration, Comparison, Evaluation
     from drive_risk.experiments.stress import StressResult
-    from drive_risk.experiments.summary import Row
+    from drive_risk.experiments.studies.summary import Row
 
 SHOWN = ("collision_rate", "success_rate", "mean_return", "cvar_0.05", "mean_speed")
 WIDE = 100  # columns of a terminal with room for all of those

@@ -12,7 +12,7 @@ from drive_risk.cli import options as opt
 from drive_risk.limits import FINAL_SEED
 
 if TYPE_CHECKING:
-    from drive_risk.experiments.policies import Opening
+    from drive_risk.runs.policies import Opening
 
 SIDE = f"{opt.POLICY} For several training seeds: a folder of runs, or a list with commas."
 
@@ -36,7 +36,7 @@ def evaluate(
 ) -> None:
     """Measure policies on scenarios, all on the same episodes."""
     from drive_risk.cli import printing
-    from drive_risk.experiments.assessing import Conditions, evaluate_policies
+    from drive_risk.experiments.evaluations import Conditions, evaluate_policies
 
     results = evaluate_policies(
         policies,
@@ -107,7 +107,7 @@ def compare(
 ) -> None:
     """Test whether A or B collides less, on the same episodes."""
     from drive_risk.cli import printing
-    from drive_risk.experiments.assessing import Conditions, compare_policies
+    from drive_risk.experiments.evaluations import Conditions, compare_policies
 
     conditions = Conditions(episodes, seed, backend, threads, progress_bar=sys.stderr.isatty())
     printing.comparison(compare_policies(a, b, scenario, conditions, opening, confidence))
@@ -136,7 +136,7 @@ def calibrate(
     the fastest where the scenario has no goal.
     """
     from drive_risk.cli import printing
-    from drive_risk.experiments.assessing import CALIBRATION_SEED, Conditions, calibrate_policies
+    from drive_risk.experiments.evaluations import CALIBRATION_SEED, Conditions, calibrate_policies
 
     found = calibrate_policies(
         policies,

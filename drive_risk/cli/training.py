@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from drive_risk.cli import options as opt
-from drive_risk.experiments.catalogue import AGENTS
+from drive_risk.runs.catalogue import AGENTS
 
 INTERRUPTED = 130  # the shell's status for Ctrl-C
 
@@ -55,7 +55,7 @@ def train(
     asked = {"agent": agent, "recipe": recipe, "seed": seed, "episodes": episodes, "backend": backend}
     request = {key: value for key, value in asked.items() if value is not None}
     from drive_risk.cli import printing
-    from drive_risk.experiments import training
+    from drive_risk.runs import training
 
     try:
         done = training.train(
@@ -94,7 +94,7 @@ def benchmark(
 ) -> None:
     """Make a study's missing runs and write one report. Exits with 1 if a run failed."""
     from drive_risk.cli import printing
-    from drive_risk.experiments import benchmark
+    from drive_risk.experiments.studies import benchmark
 
     done = benchmark.benchmark(
         study, out, workers=workers, scheduler=scheduler, device=device, progress_bar=sys.stderr.isatty()
@@ -116,6 +116,6 @@ def zoo(
     ] = None,
 ) -> None:
     """Run an rl_zoo3 script with our agents and batched envs."""
-    from drive_risk.experiments.zoo import launch
+    from drive_risk.runs.zoo import launch
 
     launch(script, arguments or [])

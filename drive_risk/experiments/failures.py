@@ -7,11 +7,11 @@ from pydantic import BaseModel
 
 from drive_risk.envs.scenario import Scenario
 from drive_risk.errors import InputError
-from drive_risk.experiments.assessing import Conditions
-from drive_risk.experiments.policies import Opening, Source, choose_scenario, find_policy
-from drive_risk.experiments.runs import is_pretrained, slug
 from drive_risk.files import read_document, replacing
 from drive_risk.limits import FINAL_SEED
+from drive_risk.runs.conditions import Conditions
+from drive_risk.runs.folder import is_pretrained, slug
+from drive_risk.runs.policies import Opening, Source, choose_scenario, find_policy
 
 if TYPE_CHECKING:
     from drive_risk.evaluation import Evaluation

@@ -7,7 +7,7 @@ import pytest
 
 from drive_risk.cli import main
 
-FIXTURES = Path(__file__).parents[1] / "experiments" / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "runs" / "fixtures"
 
 
 class Finished(NamedTuple):

@@ -15,7 +15,7 @@ import pytest
 from distributed import LocalCluster
 
 from drive_risk import Evaluation, load
-from drive_risk.experiments import jobs
+from drive_risk.experiments.studies import jobs
 
 STUDY = """
 scenarios = ["intersection"]
@@ -40,7 +40,7 @@ def runs_under(pid):
         found = []
         for child in psutil.Process(pid).children(recursive=True):
             try:
-                if "drive_risk.experiments.jobs" in child.cmdline():
+                if "drive_risk.experiments.studies.jobs" in child.cmdline():
                     found.append(child)
             except psutil.NoSuchProcess:
                 continue

@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 from drive_risk import Evaluation, load
-from drive_risk.experiments import checkpoints
-from drive_risk.experiments.runs import read_run
+from drive_risk.runs import checkpoints
+from drive_risk.runs.folder import read_run
 
 SMALL = (
     "intersection --out run --set n_envs=8 --set eval_freq=64 --set eval_episodes=2 --episodes 4 --threads 1"
@@ -22,8 +22,8 @@ SMALL = (
 SAVING_ALWAYS = """
 import sys
 from drive_risk.cli import main
-from drive_risk.experiments import learning
-learning.SAVE_INTERVAL = 0
+from drive_risk.runs import training_loop
+training_loop.SAVE_INTERVAL = 0
 sys.exit(main())
 """
 

@@ -6,17 +6,18 @@ import pytest
 from benchmarks.ship_pretrained import MAX_BYTES, ship
 from drive_risk import evaluate, load
 from drive_risk.errors import InputError
-from drive_risk.experiments import runs
+from drive_risk.runs.folder import MODEL_FILE, pretrained_names, read_run, run_folder, write_run
 
 
 @pytest.fixture
 def shelf(run_folder, tmp_path_factory, monkeypatch):
     """A stand-in for the package's folder, with the agent `tiny`."""
-    monkeypatch.setattr(runs, "PRETRAINED", tmp_path_factory.mktemp("pretrained").resolve())
-    run = runs.read_run(run_folder)
-    runs.write_run(run_folder, run.model_copy(update={"source": "/home/someone/mine.toml"}))
+    shelf = tmp_path_factory.mktemp("pretrained").resolve()
+    monkeypatch.setattr("drive_risk.runs.folder.PRETRAINED", shelf)
+    run = read_run(run_folder)
+    write_run(run_folder, run.model_copy(update={"source": "/home/someone/mine.toml"}))
     ship(run_folder, "tiny")
-    return runs.PRETRAINED
+    return shelf
 
 
 def test_a_shipped_agent_is_smaller_and_tells_nothing_of_its_machine(shelf, run_folder):
@@ -48,13 +49,13 @@ def test_an_unknown_name_lists_those_there_are(shelf):
             load(f"pretrained:{name}")
 
 
-@pytest.mark.parametrize("name", runs.pretrained_names())
+@pytest.mark.parametrize("name", pretrained_names())
 def test_each_shipped_agent_is_small_plain_and_better_than_the_rule_based_driver(name):
-    folder = runs.run_folder(f"pretrained:{name}")
+    folder = run_folder(f"pretrained:{name}")
     assert sum(path.stat().st_size for path in folder.iterdir()) < MAX_BYTES
-    with zipfile.ZipFile(folder / runs.MODEL_FILE) as archive:
+    with zipfile.ZipFile(folder / MODEL_FILE) as archive:
         assert {Path(member).suffix for member in archive.namelist()} == {".pth", ".json"}
-    scenario = runs.read_run(folder).scenario
+    scenario = read_run(folder).scenario
     ours, theirs = (evaluate(p, scenario, episodes=600) for p in (load(f"pretrained:{name}"), "rule-based"))
     # Per success, since in the classic intersection's 13 s the scripted driver mostly waits.
     per_success = [result.collision_rate.value / result.success_rate.value for result in (ours, theirs)]

@@ -9,7 +9,7 @@ import torch
 
 from benchmarks.ship_pretrained import ship
 from drive_risk import Evaluation, evaluate, load
-from drive_risk.experiments.runs import read_run, writing
+from drive_risk.runs.folder import read_run, writing
 
 TINY = "--steps 256 --set n_envs=8 --episodes 8 --threads 1"
 
@@ -64,7 +64,7 @@ def test_an_optimiser_is_chosen_by_name_and_survives_resuming_and_shipping(
     cli(f"{line} --out run --resume --steps 512")
     optimizer = load("run").policy.optimizer
     assert type(optimizer).__name__ == "Soap" and optimizer.state
-    monkeypatch.setattr("drive_risk.experiments.runs.PRETRAINED", Path("shelf").resolve())
+    monkeypatch.setattr("drive_risk.runs.folder.PRETRAINED", Path("shelf").resolve())
     assert not load(ship("run", "soap")).policy.optimizer.state
 
 

@@ -12,13 +12,13 @@ from pydantic import Field, StringConstraints, ValidationError, field_validator,
 from drive_risk.envs.scenario import Scenario, find_scenario, load_scenario
 from drive_risk.envs.schema import Table
 from drive_risk.errors import InputError, unknown_name
-from drive_risk.experiments.catalogue import AGENTS
-from drive_risk.experiments.planning import as_text, check_episodes, plan
-from drive_risk.experiments.policies import check_transfer, distinct_scenarios
-from drive_risk.experiments.recipes import RECIPES, check_values
-from drive_risk.experiments.runs import MAX_SEED, Run, slug
 from drive_risk.files import check_format, first_problem, read_toml
 from drive_risk.limits import check_count
+from drive_risk.runs.catalogue import AGENTS
+from drive_risk.runs.folder import MAX_SEED, Run, slug
+from drive_risk.runs.plan import as_text, check_episodes, plan
+from drive_risk.runs.policies import check_transfer, distinct_scenarios
+from drive_risk.runs.recipes import RECIPES, check_values
 from drive_risk.tables import flatten, unflatten
 
 FORMAT_VERSION = 1

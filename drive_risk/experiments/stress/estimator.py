@@ -13,12 +13,12 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 from scipy.stats import norm
 
-from drive_risk.agents.carl.crash_sampler import CrashSampler, best_plain_share
 from drive_risk.envs.scenario import ScenarioLike, load_scenario
 from drive_risk.envs.task import COLLISION, SUCCESS
 from drive_risk.errors import InputError
 from drive_risk.evaluation import CHOICE_SEED, FINAL_SEED, Estimate, Policy, intervals
-from drive_risk.experiments.steering import Steered, SteeredBatch
+from drive_risk.experiments.stress.crash_sampler import CrashSampler, best_plain_share
+from drive_risk.experiments.stress.steered_batch import Steered, SteeredBatch
 from drive_risk.limits import MAX_EPISODES, MAX_SEED, check_count
 from drive_risk.sim.records import COLLISION_KINDS
 

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 from pydantic import BaseModel, ValidationError
 
 from drive_risk.errors import InputError
-from drive_risk.experiments.runs import LAST_FILE, MODEL_FILE, Run
 from drive_risk.files import check_format, replacing
+from drive_risk.runs.folder import LAST_FILE, MODEL_FILE, Run
 
 if TYPE_CHECKING:
     from stable_baselines3.common.base_class import BaseAlgorithm
@@ -110,7 +110,7 @@ def rebuild(folder: Path, run: Run, device: str = "auto") -> "BaseAlgorithm":
     """The run's best model."""
     path = folder / MODEL_FILE
     checkpoint = read(path, run)
-    from drive_risk.experiments.building import build
+    from drive_risk.runs.models import build
 
     model = build(run, seed=None, device=device, backend="auto", n_threads=1)
     restore(path, model, checkpoint)
@@ -118,7 +118,7 @@ def rebuild(folder: Path, run: Run, device: str = "auto") -> "BaseAlgorithm":
 
 
 def _learning_wrappers(model: "BaseAlgorithm") -> dict[str, Any]:
-    from drive_risk.experiments.building import wrappers
+    from drive_risk.runs.models import wrappers
 
     # Looked up on the class, since a wrapper forwards unknown attributes to the env inside it.
     return {

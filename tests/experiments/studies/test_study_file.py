@@ -1,7 +1,7 @@
 import pytest
 
 from drive_risk.errors import InputError
-from drive_risk.experiments.studies import plan_baselines, plan_trials, read_study
+from drive_risk.experiments.studies.study_file import plan_baselines, plan_trials, read_study
 
 PPO = '[[agents]]\nagent = "ppo"\n'
 

@@ -19,11 +19,11 @@ from stable_baselines3.common.callbacks import BaseCallback, ConvertCallback
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
 from drive_risk.callbacks import SafetyEvalCallback
-from drive_risk.experiments import checkpoints
-from drive_risk.experiments.building import build, first_env_seed, wrappers
-from drive_risk.experiments.effort import Effort
-from drive_risk.experiments.recipes import SIZES, Recipe
-from drive_risk.experiments.runs import LAST_FILE, MODEL_FILE, Run
+from drive_risk.runs import checkpoints
+from drive_risk.runs.effort import Effort
+from drive_risk.runs.folder import LAST_FILE, MODEL_FILE, Run
+from drive_risk.runs.models import build, first_env_seed, wrappers
+from drive_risk.runs.recipes import SIZES, Recipe
 from drive_risk.wrappers.collision_budget import CollisionBudget
 
 SAVE_INTERVAL = 10.0  # s, the most training that a kill can lose

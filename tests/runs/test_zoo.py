@@ -9,7 +9,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 from drive_risk import Sentinel
 from drive_risk.envs.vec_env import DrivingVecEnv
-from drive_risk.experiments.zoo import batched
+from drive_risk.runs.zoo import batched
 
 ENV = "drive_risk/Intersection-v0"
 TRAIN_THEN_ENJOY = """

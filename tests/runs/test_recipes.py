@@ -2,8 +2,8 @@ import pytest
 
 from drive_risk.envs.scenario import load_scenario, preset_names
 from drive_risk.errors import InputError
-from drive_risk.experiments.catalogue import AGENTS
-from drive_risk.experiments.recipes import RECIPES, resolve_recipe
+from drive_risk.runs.catalogue import AGENTS
+from drive_risk.runs.recipes import RECIPES, resolve_recipe
 
 
 def with_recipes(recipes):

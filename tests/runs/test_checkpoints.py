@@ -13,11 +13,11 @@ import torch
 
 from drive_risk import Evaluation, Sentinel, evaluate, load
 from drive_risk.errors import InputError
-from drive_risk.experiments import checkpoints
-from drive_risk.experiments.building import wrappers
-from drive_risk.experiments.planning import plan
-from drive_risk.experiments.runs import read_run
-from drive_risk.experiments.training import complete
+from drive_risk.runs import checkpoints
+from drive_risk.runs.folder import read_run
+from drive_risk.runs.models import wrappers
+from drive_risk.runs.plan import plan
+from drive_risk.runs.training import complete
 
 
 @pytest.fixture

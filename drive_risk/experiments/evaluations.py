@@ -1,15 +1,19 @@
 """Evaluate, compare and calibrate policies that are named as on the command line."""
 
-from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from drive_risk.envs.scenario import Scenario
 from drive_risk.errors import InputError
-from drive_risk.experiments import runs
-from drive_risk.experiments.planning import backend_for, check_episodes, episodes_for
-from drive_risk.experiments.policies import (
+from drive_risk.limits import (
+    CHOICE_SEED,
+    MAX_EPISODES,
+    check_fraction,
+)
+from drive_risk.runs.conditions import Conditions, audit_steps, baselines_of
+from drive_risk.runs.folder import REPORT_FILE, check_empty, slug, writing
+from drive_risk.runs.policies import (
     Opening,
     Source,
     choose_scenario,
@@ -18,70 +22,11 @@ from drive_risk.experiments.policies import (
     find_side,
     split_risk,
 )
-from drive_risk.limits import (
-    CHOICE_SEED,
-    FINAL_SEED,
-    MAX_EPISODES,
-    MAX_SEED,
-    MAX_THREADS,
-    check_count,
-    check_fraction,
-)
 
 if TYPE_CHECKING:
     from drive_risk.evaluation import Calibration, Comparison, Evaluation
 
 CALIBRATION_SEED = CHOICE_SEED + MAX_EPISODES  # past every seed that chose a checkpoint
-MAX_AUDIT_STEPS = 400
-
-
-@dataclass(frozen=True)
-class Conditions:
-    """Which episodes to play, and how. The number of `episodes` suits the backend unless it is given."""
-
-    episodes: int | None = None
-    seed: int = FINAL_SEED
-    backend: str = "auto"
-    n_threads: int | None = None
-    progress_bar: bool = False
-
-    def __post_init__(self) -> None:
-        check_episodes(self.episodes)
-        check_count("seed", self.seed, 0, MAX_SEED)
-        if self.n_threads is not None:
-            check_count("threads", self.n_threads, 1, MAX_THREADS)
-
-    def options(self, scenario: Scenario) -> dict[str, Any]:
-        """The keyword arguments of `evaluate`."""
-        return vars(self) | {"episodes": episodes_for(backend_for(scenario, self.backend), self.episodes)}
-
-    def evaluate(self, policy: Any, scenario: Scenario, name: str) -> "Evaluation":
-        from drive_risk.evaluation import evaluate
-
-        return evaluate(policy, scenario, name=name, **self.options(scenario))
-
-
-def baselines_of(scenario: Scenario) -> list[str]:
-    """The names of the baselines that can drive in `scenario`."""
-    from drive_risk.envs.baselines import BASELINES, make_baseline
-    from drive_risk.envs.batch import Batch
-
-    names = []
-    with closing(Batch(scenario, 1, n_threads=1)) as batch:
-        for name in BASELINES:
-            with suppress(InputError):
-                make_baseline(name, batch)
-                names.append(name)
-    return names
-
-
-def baseline_results(scenario: Scenario, conditions: Conditions) -> list["Evaluation"]:
-    return [conditions.evaluate(name, scenario, name) for name in baselines_of(scenario)]
-
-
-def audit_steps(episodes: int) -> int:
-    """How many steps a report replays on highway-env: a small evaluation is not held up by a long audit."""
-    return min(episodes, MAX_AUDIT_STEPS)
 
 
 def evaluate_policies(
@@ -96,7 +41,7 @@ def evaluate_policies(
 ) -> list["Evaluation"]:
     """Every policy on every scenario, on the same seeds. `out` gets a report, and each evaluation's files."""
     if out is not None:
-        runs.check_empty(out)
+        check_empty(out)
     sources = [find_policy(text) for text in dict.fromkeys(policies)]
     chosen = choose_scenarios(sources, scenarios)
     opened = _open_all(sources, chosen, conditions, opening)
@@ -107,12 +52,12 @@ def evaluate_policies(
     if out is not None:
         from drive_risk.report import write_report
 
-        with runs.writing(out):
+        with writing(out):
             for number, result in enumerate(results, 1):
                 assert result.scenario is not None
-                result.save(out / runs.slug(f"{number}-{result.name}-on-{result.scenario.name}"))
+                result.save(out / slug(f"{number}-{result.name}-on-{result.scenario.name}"))
             write_report(
-                out / runs.REPORT_FILE,
+                out / REPORT_FILE,
                 results,
                 policies=opened,
                 command=command,

@@ -17,7 +17,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecMonitor
 from drive_risk.envs.gym_env import DrivingEnv
 from drive_risk.envs.vec_env import make_vec_env
 from drive_risk.errors import import_extra, unknown_name
-from drive_risk.experiments.catalogue import OWN_AGENTS, agent_class
+from drive_risk.runs.catalogue import OWN_AGENTS, agent_class
 
 SCRIPTS = ("train", "enjoy")
 # What `gymnasium.make` and the zoo put around every env. None of them changes an episode.

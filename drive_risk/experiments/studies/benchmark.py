@@ -19,11 +19,8 @@ from rich.progress import track
 
 from drive_risk.envs.scenario import Scenario
 from drive_risk.errors import InputError, import_extra
-from drive_risk.experiments import checkpoints, jobs, load, runs
-from drive_risk.experiments.assessing import Conditions, audit_steps, baselines_of
-from drive_risk.experiments.effort import read_effort
-from drive_risk.experiments.recipes import own_defaults
-from drive_risk.experiments.studies import (
+from drive_risk.experiments.studies import jobs
+from drive_risk.experiments.studies.study_file import (
     FORMAT_VERSION,
     Study,
     Trial,
@@ -31,9 +28,14 @@ from drive_risk.experiments.studies import (
     plan_trials,
     read_study,
 )
-from drive_risk.experiments.summary import Row, summarise, write_summary
+from drive_risk.experiments.studies.summary import Row, summarise, write_summary
 from drive_risk.files import read_document, replacing
 from drive_risk.limits import check_count
+from drive_risk.runs import checkpoints, load
+from drive_risk.runs.conditions import Conditions, audit_steps, baselines_of
+from drive_risk.runs.effort import read_effort
+from drive_risk.runs.folder import REPORT_FILE, is_free, read_run, slug, writing
+from drive_risk.runs.recipes import own_defaults
 from drive_risk.tables import flatten
 
 if TYPE_CHECKING:
@@ -70,14 +72,14 @@ def benchmark(
         check_count("workers", workers, 1, MAX_WORKERS)
         if scheduler is not None:
             raise InputError("--workers is for this machine; a cluster has its own workers")
-    study, folder = read_study(path), out or Path("runs", runs.slug(path.stem))
+    study, folder = read_study(path), out or Path("runs", slug(path.stem))
     if (folder / STUDY_FILE).exists():
         read_document(folder / STUDY_FILE, Study, FORMAT_VERSION, "a study")  # a newer one is left alone
-    elif not runs.is_free(folder):
+    elif not is_free(folder):
         raise InputError(f"{folder} exists and holds no study; choose another --out")
     trials, baselines = plan_trials(study, path.parent), plan_baselines(study, path.parent)
     _rehearse(trials, baselines, device if scheduler is None else "cpu")
-    with _workplace(workers, scheduler) as submit, runs.writing(folder):
+    with _workplace(workers, scheduler) as submit, writing(folder):
         missing = [trial for trial in trials if not _is_finished(folder, trial)]
         with replacing(folder / STUDY_FILE) as scratch:
             scratch.write_text(json.dumps(study.model_dump(), indent=2, default=str), encoding="utf-8")
@@ -94,7 +96,7 @@ def benchmark(
 
 def _rehearse(trials: list[Trial], baselines: dict[str, list[str]], device: str) -> None:
     """Build each agent and play each baseline once, so that a bad value shows now and not hours later."""
-    from drive_risk.experiments.building import build
+    from drive_risk.runs.models import build
 
     for name, trial in {trial.name: trial for trial in trials}.items():
         try:
@@ -133,7 +135,7 @@ def _is_finished(folder: Path, trial: Trial) -> bool:
     place = folder / trial.folder
     if not place.exists():
         return False
-    stored, asked = runs.read_run(place), trial.run
+    stored, asked = read_run(place), trial.run
     was, now = (run.model_dump(include={"agent", "seed", "episodes"}) for run in (stored, asked))
     was |= flatten(own_defaults(stored.agent) | stored.recipe)  # `load` too fills in arguments added since
     now |= flatten(asked.recipe)
@@ -178,7 +180,7 @@ def _store(place: Path, files: dict[str, bytes]) -> None:
     shutil.rmtree(scratch, ignore_errors=True)
     try:
         for name, content in files.items():
-            target = scratch.joinpath(*map(runs.slug, name.split("/")))  # a worker's names stay inside
+            target = scratch.joinpath(*map(slug, name.split("/")))  # a worker's names stay inside
             target.parent.mkdir(parents=True, exist_ok=True)
             with replacing(target) as part:
                 part.write_bytes(content)
@@ -256,7 +258,7 @@ def _report(
             curves[trial.name] = last[1].history if last else []
     failed = {"failed_runs": {str(place): cause for place, cause in failures.items()}} if failures else {}
     write_report(
-        folder / runs.REPORT_FILE,
+        folder / REPORT_FILE,
         results,
         policies={trial.name: load(folder / trial.folder) for trial in _showcases(trials, rows)},
         curves=curves,

@@ -3,8 +3,8 @@ import csv
 import pytest
 
 from drive_risk import evaluate
-from drive_risk.experiments.effort import Effort
-from drive_risk.experiments.summary import summarise, write_summary
+from drive_risk.experiments.studies.summary import summarise, write_summary
+from drive_risk.runs.effort import Effort
 
 
 @pytest.fixture(scope="module")

@@ -16,8 +16,8 @@ from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize
 from drive_risk.envs.scenario import Scenario
 from drive_risk.envs.vec_env import make_vec_env
 from drive_risk.errors import InputError
-from drive_risk.experiments.building import check_device
-from drive_risk.experiments.catalogue import OWN_AGENTS, agent_class
+from drive_risk.runs.catalogue import OWN_AGENTS, agent_class
+from drive_risk.runs.models import check_device
 
 # Where SB3's examples and callbacks, SafetyEvalCallback and rl_zoo3 leave VecNormalize's statistics.
 STATISTICS = ("*vec*normalize*.pkl", "*/vecnormalize.pkl")

@@ -16,12 +16,12 @@ from pydantic import BaseModel
 
 from drive_risk.envs.scenario import Scenario
 from drive_risk.errors import InputError
-from drive_risk.experiments import load
-from drive_risk.experiments.assessing import Conditions
-from drive_risk.experiments.effort import write_effort
-from drive_risk.experiments.runs import LOCK_FILE, Run, slug
-from drive_risk.experiments.startup import spare_the_collector
-from drive_risk.experiments.training import complete
+from drive_risk.runs import load
+from drive_risk.runs.conditions import Conditions
+from drive_risk.runs.effort import write_effort
+from drive_risk.runs.folder import LOCK_FILE, Run, slug
+from drive_risk.runs.startup import spare_the_collector
+from drive_risk.runs.training import complete
 
 if TYPE_CHECKING:
     from drive_risk.evaluation import Evaluation
@@ -51,7 +51,7 @@ def carry_out(job: str, stop: threading.Event | None = None) -> dict[str, bytes]
         home = Path(scratch)
         (home / JOB_FILE).write_text(job, encoding="utf-8")
         with (home / "log").open("wb") as log:
-            command = [sys.executable, "-P", "-m", "drive_risk.experiments.jobs", scratch]
+            command = [sys.executable, "-P", "-m", "drive_risk.experiments.studies.jobs", scratch]
             # It imports what this process does, and no script that lies in the working folder.
             env = os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path), "SB3_LOGDIR": scratch}
             with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log, env=env) as child:

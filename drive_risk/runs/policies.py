@@ -7,9 +7,9 @@ from typing import Any
 
 from drive_risk.envs.scenario import Scenario, load_scenario
 from drive_risk.errors import InputError, unknown_name
-from drive_risk.experiments import checkpoints
-from drive_risk.experiments.runs import RUN_FILE, Run, find_run, read_run, run_folder
 from drive_risk.limits import check_count
+from drive_risk.runs import checkpoints
+from drive_risk.runs.folder import RUN_FILE, Run, find_run, read_run, run_folder
 
 MAX_FRAMES = 256
 
@@ -70,9 +70,9 @@ class Source:
         if self.run is not None:
             model: Any = checkpoints.rebuild(self.path, self.run, opening.device)
         else:
-            from drive_risk.experiments import foreign
+            from drive_risk.runs import sb3_zip
 
-            model = foreign.open_zip(
+            model = sb3_zip.open_zip(
                 self.path, scenario, opening.vec_normalize, opening.frame_stack, opening.device
             )
         if opening.risk is not None:

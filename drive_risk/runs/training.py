@@ -7,16 +7,28 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from drive_risk.errors import InputError
-from drive_risk.experiments import checkpoints, runs
-from drive_risk.experiments.assessing import Conditions, audit_steps, baseline_results
-from drive_risk.experiments.effort import EFFORT_FILE, Effort
-from drive_risk.experiments.planning import plan, replan
-from drive_risk.experiments.runs import Run
+from drive_risk.runs import checkpoints
+from drive_risk.runs.conditions import Conditions, audit_steps, baseline_results
+from drive_risk.runs.effort import EFFORT_FILE, Effort
+from drive_risk.runs.folder import (
+    MODEL_FILE,
+    REPORT_FILE,
+    Run,
+    check_free,
+    default_folders,
+    is_free,
+    is_pretrained,
+    read_run,
+    run_folder,
+    write_run,
+    writing,
+)
+from drive_risk.runs.plan import plan, replan
 
 if TYPE_CHECKING:
     from drive_risk.evaluation import Evaluation
 
-REPORT_FILES = (runs.REPORT_FILE, "report.json", "report.csv")
+REPORT_FILES = (REPORT_FILE, "report.json", "report.csv")
 
 
 class Trained(NamedTuple):
@@ -49,21 +61,21 @@ def train(
 ) -> Trained:
     """Make a run in the folder `out`, by default a new one under `runs/`, or with `resume` continue one.
 
-    `request` holds the options of `planning.plan`. Nothing is written until the model has been built.
+    `request` holds the options of `plan`. Nothing is written until the model has been built.
     """
     conditions = Conditions(n_threads=n_threads, progress_bar=progress_bar)
     folder = None if out is None else Path(out).expanduser()
-    if folder is not None and runs.is_pretrained(folder):
+    if folder is not None and is_pretrained(folder):
         raise InputError(f"{out} belongs to the package and is never written to; choose another --out")
-    names = runs.default_folders(scenario, request.get("agent", "sentinel"), request.get("seed", 0))
+    names = default_folders(scenario, request.get("agent", "sentinel"), request.get("seed", 0))
     if resume:
-        folder = runs.run_folder(folder or [next(names), *takewhile(Path.exists, names)][-1])
-        run = replan(runs.read_run(folder), scenario, **request)
+        folder = run_folder(folder or [next(names), *takewhile(Path.exists, names)][-1])
+        run = replan(read_run(folder), scenario, **request)
     else:
-        folder = folder or next(filter(runs.is_free, names))
-        runs.check_free(folder)
+        folder = folder or next(filter(is_free, names))
+        check_free(folder)
         run = plan(scenario, **request)
-    if resume and run == runs.read_run(folder) and (folder / runs.REPORT_FILE).exists():
+    if resume and run == read_run(folder) and (folder / REPORT_FILE).exists():
         from drive_risk.evaluation import Evaluation
 
         conditions = replace(conditions, episodes=run.episodes, backend=run.backend)
@@ -84,29 +96,29 @@ def complete(
 ) -> Trained:
     """Do whatever `run` still lacks in `folder`. Without `report`, the baselines are left out too."""
     from drive_risk.evaluation.storage import EPISODES_FILE, METRICS_FILE
-    from drive_risk.experiments import learning
+    from drive_risk.runs import training_loop
 
     found = checkpoints.latest(folder, run) if resume else None
     if found and max(run.resumed_at, default=0) < found[1].steps < run.recipe["steps"]:
         run = run.model_copy(update={"resumed_at": [*run.resumed_at, found[1].steps]})
     conditions = Conditions(run.episodes, backend=run.backend, n_threads=n_threads, progress_bar=progress_bar)
-    model = learning.new_model(run, device, n_threads)
+    model = training_loop.new_model(run, device, n_threads)
     assert model.env is not None
-    with closing(model.env), runs.writing(folder):
+    with closing(model.env), writing(folder):
         if found:
             checkpoints.restore(found[0], model, found[1])
         if not resume:
-            runs.check_free(folder)  # again, now that no other process can fill it
+            check_free(folder)  # again, now that no other process can fill it
         try:
             # These describe a model that may be about to change.
             for name in (*REPORT_FILES, METRICS_FILE, EPISODES_FILE, EFFORT_FILE):
                 (folder / name).unlink(missing_ok=True)
-            runs.write_run(folder, run)
-            history, effort = learning.learn(
+            write_run(folder, run)
+            history, effort = training_loop.learn(
                 folder, run, model, found[1].history if found else [], n_threads, progress_bar
             )
-            notes = learning.notes(model, history)
-            best = folder / runs.MODEL_FILE
+            notes = training_loop.notes(model, history)
+            best = folder / MODEL_FILE
             checkpoints.restore(best, model, checkpoints.read(best, run))
             results = [conditions.evaluate(model, run.scenario, run.agent)]
             results[0].save(folder)
@@ -129,7 +141,7 @@ def _write_report(
     from drive_risk.report import write_report
 
     write_report(
-        folder / runs.REPORT_FILE,
+        folder / REPORT_FILE,
         results,
         policies={run.agent: model},
         curves={run.agent: history},

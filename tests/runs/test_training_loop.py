@@ -5,9 +5,9 @@ import torch
 from drive_risk import evaluate, load
 from drive_risk.callbacks import SafetyEvalCallback
 from drive_risk.envs.batch import Batch
-from drive_risk.experiments import checkpoints, learning
-from drive_risk.experiments.planning import plan
-from drive_risk.experiments.training import complete
+from drive_risk.runs import checkpoints, training_loop
+from drive_risk.runs.plan import plan
+from drive_risk.runs.training import complete
 
 SMALL = {"n_envs": 8, "learning_starts": 16, "train_freq": 1, "batch_size": 8, "eval_episodes": 3}
 
@@ -54,11 +54,11 @@ def test_a_resumed_model_refills_its_buffer_before_it_learns_again(tmp_path, mon
     complete(tmp_path, small_run(steps=256), n_threads=1, report=False)
     run = small_run(steps=512)
     path, checkpoint = checkpoints.latest(tmp_path, run)
-    model = learning.new_model(run, "cpu", 1)
+    model = training_loop.new_model(run, "cpu", 1)
     checkpoints.restore(path, model, checkpoint)
     stored = []
     monkeypatch.setattr(type(model), "train", lambda self, **_: stored.append(self.replay_buffer.pos))
-    history, _ = learning.learn(tmp_path, run, model, checkpoint.history, 1, False)
+    history, _ = training_loop.learn(tmp_path, run, model, checkpoint.history, 1, False)
     assert stored == list(range(8, 33))  # a quarter of the 32 steps of each env that remain
     assert [point["timesteps"] for point in history] == [256, 512]
 
@@ -88,7 +88,7 @@ def test_a_recipe_sets_the_speed_that_a_success_needs(tmp_path, monkeypatch):
 @pytest.mark.parametrize("scenario", ["intersection", "two-way-v0"])
 def test_the_effort_counts_the_collisions_of_training_alone(tmp_path, scenario):
     run = plan(scenario, agent="dqn", overrides={"steps": 400, "n_envs": 8, "eval_episodes": 20})
-    model, crashes = learning.new_model(run, "cpu", 1), []
+    model, crashes = training_loop.new_model(run, "cpu", 1), []
     step = model.env.step_wait
 
     def watched():
@@ -97,6 +97,6 @@ def test_the_effort_counts_the_collisions_of_training_alone(tmp_path, scenario):
         return found
 
     model.env.step_wait = watched
-    _, effort = learning.learn(tmp_path, run, model, [], 1, False)
+    _, effort = training_loop.learn(tmp_path, run, model, [], 1, False)
     assert (effort.steps, effort.episodes, effort.collisions) == (400, len(crashes), sum(crashes))
     assert effort.collisions > 0 and effort.cpu_seconds > 0

@@ -8,7 +8,7 @@ from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 from drive_risk import CARL, Sentinel, evaluate, make_vec_env
 from drive_risk.envs.scenario import load_scenario
 from drive_risk.errors import InputError
-from drive_risk.experiments.policies import Opening, find_policy
+from drive_risk.runs.policies import Opening, find_policy
 
 SCENARIO = "intersection-v0"
 WRAPPINGS = {

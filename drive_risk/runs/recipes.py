@@ -10,8 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from drive_risk.envs.scenario import Scenario
 from drive_risk.errors import InputError, unknown_name
-from drive_risk.experiments.catalogue import AGENTS, agent_class
 from drive_risk.files import first_problem, read_toml
+from drive_risk.runs.catalogue import AGENTS, agent_class
 from drive_risk.tables import merge
 
 RECIPES = ("quick", "full")

@@ -6,9 +6,9 @@ from typing import Any
 
 from drive_risk.envs.scenario import Scenario, load_scenario
 from drive_risk.errors import InputError
-from drive_risk.experiments.recipes import SIZES, check_recipe, check_values, own_defaults, resolve_recipe
-from drive_risk.experiments.runs import MAX_SEED, Run
 from drive_risk.limits import MAX_EPISODES, check_count
+from drive_risk.runs.folder import MAX_SEED, Run
+from drive_risk.runs.recipes import SIZES, check_recipe, check_values, own_defaults, resolve_recipe
 from drive_risk.tables import flatten, merge, unflatten
 
 

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
-from drive_risk.agents.carl.crash_sampler import Crash, CrashSampler, Situations, mixture_weights
 from drive_risk.envs.actions import valid_actions
 from drive_risk.envs.batch import Batch, Step
 from drive_risk.envs.outcomes import draw_outcomes
@@ -17,6 +16,7 @@ from drive_risk.envs.task import COLLISION
 from drive_risk.envs.view import FEATURES
 from drive_risk.evaluation.drivers import Policy, make_driver
 from drive_risk.evaluation.rollout import BATCH_SIZES, play
+from drive_risk.experiments.stress.crash_sampler import Crash, CrashSampler, Situations, mixture_weights
 from drive_risk.wrappers.episode_log import EPISODE
 
 RECENT = 3  # steps of disturbances that the sampler is told of; none stays in force for longer

@@ -6,8 +6,8 @@ from pathlib import Path
 from statistics import median
 from typing import TYPE_CHECKING, Any
 
-from drive_risk.experiments.effort import Effort
 from drive_risk.files import replacing, spreadsheet_text
+from drive_risk.runs.effort import Effort
 
 if TYPE_CHECKING:
     from drive_risk.evaluation import Evaluation

@@ -19,10 +19,10 @@ from drive_risk.agents.soap import Soap
 from drive_risk.envs.scenario import Scenario
 from drive_risk.envs.vec_env import make_vec_env
 from drive_risk.errors import InputError, unknown_name
-from drive_risk.experiments.catalogue import agent_class
-from drive_risk.experiments.recipes import MAX_ENVS, Recipe, check_recipe
-from drive_risk.experiments.runs import Run
 from drive_risk.files import first_problem
+from drive_risk.runs.catalogue import agent_class
+from drive_risk.runs.folder import Run
+from drive_risk.runs.recipes import MAX_ENVS, Recipe, check_recipe
 from drive_risk.tables import merge
 from drive_risk.wrappers.collision_budget import CollisionBudget
 from drive_risk.wrappers.driving_state import DrivingState
