@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from drive_risk.envs import chance
 from drive_risk.envs.actions import valid_actions
 from drive_risk.envs.disturbances import Disturbances
+from drive_risk.envs.meaning import mark, meaning_of, with_view
 from drive_risk.envs.scenario import ScenarioLike, load_scenario
 from drive_risk.envs.schema import TRAFFIC_LIMITS
 from drive_risk.envs.stock_tasks import stock_task
@@ -94,6 +95,8 @@ class Batch:
         self._stock_traffic = blueprint.stock_traffic
         self.traffic = np.full(n, self._stock_traffic)
         self._scale = view_scale(blueprint.road)
+        meaning = with_view(meaning_of(sample), self._scale) if self._viewed else meaning_of(sample)
+        mark(meaning, self.observation_space, self.action_space)
         self._limit = blueprint.step_limit or np.inf
         self._all = np.arange(n)
         self._steps = np.zeros(n, np.int64)
