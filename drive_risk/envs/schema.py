@@ -149,8 +149,8 @@ class Scenario(Table):
 
     @property
     def has_goal(self) -> bool:
-        from drive_risk.sim.blueprint import has_goal
         from drive_risk.sim.config import find_env
+        from drive_risk.sim.goals import has_goal
 
         return self.goal != "survive" and has_goal(find_env(self.base)[1])
 
@@ -163,7 +163,7 @@ class Scenario(Table):
             return None
         pay = self.reward
         seconds = (step_limit(self.base, self.config) or 0) / self.config["policy_frequency"]
-        prizes = [pay.collision, pay.offroad, pay.success, *([pay.timeout] if self.has_goal else [])]
+        prizes = [pay.collision, pay.offroad, pay.success, pay.timeout]
         rates = [0.0, pay.step, pay.step + pay.speed]
         return min(prizes) + seconds * min(rates), max(prizes) + seconds * max(rates)
 

@@ -10,6 +10,7 @@ from drive_risk.envs.schema import Scenario
 OUTCOMES = ("collision", "offroad", "success", "timeout")
 COLLISION, OFFROAD, SUCCESS, TIMEOUT = range(4)
 RUNNING = -1
+LEAST_PROGRESS = 0.25  # of the distance that was open to the ego, for a success where there is no goal
 
 Info = dict[str, Any]
 Judgement = tuple[np.ndarray, np.ndarray, np.ndarray]  # reward, terminated, truncated
@@ -17,9 +18,11 @@ Judgement = tuple[np.ndarray, np.ndarray, np.ndarray]  # reward, terminated, tru
 
 def outcomes(facts: np.ndarray, done: np.ndarray, has_goal: bool) -> np.ndarray:
     """Each episode's one outcome, the first of OUTCOMES that holds; RUNNING where it is not `done`."""
-    outcome = np.full(len(facts), TIMEOUT if has_goal else SUCCESS, np.int8)
+    outcome = np.full(len(facts), TIMEOUT, np.int8)
     outcome[facts["arrived"]] = SUCCESS
-    outcome[~facts["on_road"]] = OFFROAD
+    if not has_goal:
+        outcome[facts["progress"] > LEAST_PROGRESS * facts["open_distance"]] = SUCCESS
+    outcome[facts["left_road"]] = OFFROAD
     outcome[facts["crashed"]] = COLLISION
     outcome[np.logical_not(done)] = RUNNING
     return outcome
@@ -54,7 +57,7 @@ class PresetTask(Task):
 
     def judge(self, facts: np.ndarray, out_of_time: np.ndarray) -> Judgement:
         pay = self.scenario.reward
-        done = out_of_time | facts["crashed"] | ~facts["on_road"]
+        done = out_of_time | facts["crashed"] | facts["left_road"]
         if self.has_goal:
             done |= facts["arrived"] | facts["at_exit"]
         per_second: Any = pay.step

@@ -24,11 +24,6 @@ def road_of(env_id: str) -> str | None:
     return next((name for root, name in ROADS.items() if issubclass(env_class, root)), None)
 
 
-def has_goal(env: Any) -> bool:
-    """Whether a highway-env environment, or its class, defines a place to reach."""
-    return hasattr(env, "has_arrived") or hasattr(env, "_is_success")
-
-
 class Blueprint:
     """Builds highway-env environments of one kind, and answers questions about them."""
 

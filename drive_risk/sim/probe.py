@@ -5,12 +5,18 @@ from typing import Any
 
 import numpy as np
 from highway_env.envs.parking_env import ParkingEnv
+from highway_env.envs.random_road_env import RandomRoadEnv
 
-from drive_risk.sim.blueprint import has_goal
+from drive_risk.sim.goals import at_goal, has_goal
 from drive_risk.sim.kernels.safety import measure_frame, measure_start, measure_step
 from drive_risk.sim.records import CAR, FACTS
 
 _READ = ("x", "y", "heading", "speed", "half_length", "half_width", "is_ego", "crashed", "doomed")
+# Their lanes do not cover the ground that may be driven on, and meeting its edge is a collision.
+_WALLED = (ParkingEnv, RandomRoadEnv)
+# With one of these set, highway-env ends the episode when it finds the ego off its closest lane.
+_OFFROAD_ENDINGS = ("offroad_terminal", "terminate_off_road")
+_DEFAULT_LIMIT = 20.0  # m/s, highway-env's own for a straight lane
 
 
 class Probe:
@@ -21,13 +27,17 @@ class Probe:
 
     def __init__(self, env: Any, *, record: bool = False) -> None:
         self.env = env
-        self.has_goal = has_goal(env)
+        self.has_goal = has_goal(type(env))
         self.film: list[np.ndarray] | None = [] if record else None
         self.forces: dict[Any, tuple[float, float, int]] = {}  # vehicle -> speed, rate, frames left
         self._facts = np.zeros(1, FACTS)
         route = getattr(env.vehicle, "route", None)
         self._destination = route[-1][1] if route else env.config.get("destination")
-        measure_start(self._facts, *self.cars())
+        self._walled = isinstance(env, _WALLED)
+        self._top_speed = float(max(getattr(env.vehicle, "target_speeds", [env.vehicle.MAX_SPEED])))
+        cars, ego = self.cars()
+        measure_start(self._facts, cars, ego)
+        measure_step(self._facts, cars, ego)
         self._step_road, env.road.step = env.road.step, self._step_frame
 
     def cars(self) -> tuple[np.ndarray, int]:
@@ -48,18 +58,17 @@ class Probe:
         facts = self._facts.copy()
         self._facts["braking"] = 0.0
         target = getattr(ego, "target_lane_index", ego.lane_index)
-        facts["on_road"] = ego.on_road or isinstance(
-            self.env, ParkingEnv
-        )  # a car park has no lanes between bays
+        facts["on_road"] = self._walled or ego.on_road
+        if any(map(self.env.config.get, _OFFROAD_ENDINGS)) and not self._facts["contact"][0]:
+            facts["left_road"] |= not self._on_own_lane(*ego.lane.local_coordinates(ego.position))
         facts["lanes"], facts["target_lane"] = len(network.all_side_lanes(ego.lane_index)), target[2]
         facts["target_offset"] = -network.get_lane(target).local_coordinates(ego.position)[1]
         facts["target_speed"] = getattr(ego, "target_speed", ego.speed)
         facts["speed_index"] = getattr(ego, "speed_index", 0)
+        facts["arrived"] = at_goal(self.env, info or {})
         if hasattr(self.env, "has_arrived"):
-            facts["at_exit"] = at_exit = self.env.has_arrived(ego)
-            facts["arrived"] = at_exit and self._destination in (None, ego.lane_index[1])
-        else:
-            facts["arrived"] = bool(info and info.get("is_success"))
+            facts["at_exit"] = facts["arrived"]
+            facts["arrived"] &= self._destination in (None, ego.lane_index[1])
         return facts
 
     def _bodies(self) -> list[Any]:
@@ -74,9 +83,26 @@ class Probe:
         self._step_road(dt)
         cars, ego = self.cars()
         cars["wreck"] = wrecks
-        measure_frame(self._facts, cars, ego, dt)
+        measure_frame(self._facts, cars, ego, *self._lane_facts(), dt)
         if self.film is not None:
             self.film.append(cars)
+
+    def _lane_facts(self) -> tuple[bool, float, float]:
+        """Whether the ego is on any lane, its heading against its own lane's, and the speed open to it."""
+        ego = self.env.vehicle
+        s, lateral = ego.lane.local_coordinates(ego.position)
+        on_road = self._on_own_lane(s, lateral) or any(
+            lane.on_lane(ego.position) for lane in self.env.road.network.lanes_list()
+        )
+        limit = min(ego.lane.speed_limit or _DEFAULT_LIMIT, self._top_speed)
+        return on_road, float(ego.heading - ego.lane.heading_at(s)), float(limit)
+
+    def _on_own_lane(self, s: float, lateral: float) -> bool:
+        """A lane that leads nowhere goes on past its end, where only the map stops."""
+        ego = self.env.vehicle
+        if ego.lane_index[1] not in self.env.road.network.graph:
+            s = min(s, ego.lane.length)
+        return self._walled or bool(ego.lane.on_lane(ego.position, s, lateral))
 
 
 def _doomed(body: Any) -> bool:

@@ -33,7 +33,8 @@ def test_a_used_slot_remembers_nothing():
 
 def test_outcomes_are_exclusive_and_ordered():
     facts = np.zeros(5, FACTS)
-    facts[["crashed", "on_road", "arrived"]] = [(1, 0, 1), (0, 0, 1), (0, 1, 1), (0, 1, 0), (0, 1, 0)]
+    facts[["crashed", "left_road", "arrived"]] = [(1, 1, 1), (0, 1, 1), (0, 0, 1), (0, 0, 0), (0, 0, 0)]
+    facts[["progress", "open_distance"]] = (26, 100)
     done = np.array([True, True, True, True, False])
     assert [OUTCOMES[k] for k in outcomes(facts, done, has_goal=True)[:4]] == list(OUTCOMES)
     assert outcomes(facts, done, has_goal=False).tolist() == [0, 1, 2, 2, -1]

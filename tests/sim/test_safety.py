@@ -56,9 +56,9 @@ def test_collisions_are_classified_at_first_contact(other, wreck, kind, impact_s
     cars = table((0, 0, 0, 10), other, (50, 50, 0, 0))
     facts = started(cars)
     cars["crashed"], cars["wreck"] = True, [False, wreck, True]
-    measure_frame(facts, cars, 0, 0.1)
+    measure_frame(facts, cars, 0, True, 0.0, 30.0, 0.1)
     cars["speed"] = 0  # what happens after the contact changes nothing
-    measure_frame(facts, cars, 0, 0.1)
+    measure_frame(facts, cars, 0, True, 0.0, 30.0, 0.1)
     measure_step(facts, cars, 0)
     assert COLLISION_KINDS[facts["collision_kind"][0]] == kind
     assert facts["impact_speed"][0] == pytest.approx(impact_speed)
@@ -70,5 +70,5 @@ def test_distance_and_hardest_braking():
     facts = started(cars)
     for speed in (9, 6, 7):
         cars["speed"] = speed
-        measure_frame(facts, cars, 0, 0.5)
+        measure_frame(facts, cars, 0, True, 0.0, 30.0, 0.5)
     assert (facts["distance"][0], facts["braking"][0]) == (12.5, 6)

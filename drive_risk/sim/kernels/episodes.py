@@ -3,12 +3,12 @@
 from drive_risk.sim.kernels import overtaking_plan as plan
 from drive_risk.sim.kernels.drivers import obey
 from drive_risk.sim.kernels.frame import advance
-from drive_risk.sim.kernels.geometry import beside, overlaps
+from drive_risk.sim.kernels.geometry import beside, heading_at, lateral_on, overlaps, s_on
 from drive_risk.sim.kernels.jit import entry, kernel
 from drive_risk.sim.kernels.neighbours import rank_afresh
 from drive_risk.sim.kernels.observations import observe
 from drive_risk.sim.kernels.population import WARM_UP_SECONDS, join_junction, populate, turn_over
-from drive_risk.sim.kernels.safety import note_frame, note_step, start_facts
+from drive_risk.sim.kernels.safety import note_frame, note_road, note_step, start_facts
 from drive_risk.sim.kernels.scene import INTERSECTION, OVERTAKING
 from drive_risk.sim.kernels.sharing import FINISHED, claim, fetch_and_add
 from drive_risk.sim.records import Record
@@ -55,6 +55,7 @@ def run(
                 for frame in range(scene.frames):
                     advance(scene, slot, cars, paths)
                     note_frame(own, cars, cars[slot.ego], scene.dt)
+                    _note_lane(scene, cars[slot.ego], own)
                     for car in range(len(cars) if len(film) else 0):
                         film[index, frame, car] = cars[car]
                 observe(scene, slot, cars, observations[k])
@@ -79,6 +80,27 @@ def _restart(scene: Record, slot: Record, row: Record, paths: Record) -> None:
             advance(scene, slot, row[: slot.count], paths)
         join_junction(scene, slot, row)
     rank_afresh(row[: slot.count])
+
+
+@kernel
+def _note_lane(scene: Record, ego: Record, facts: Record) -> None:
+    lane = scene.lanes[ego.lane]
+    top_speed = max(scene.target_speeds[0], scene.target_speeds[scene.speed_count - 1])
+    heading_error = ego.heading - heading_at(lane, ego.s)
+    note_road(facts, _on_any_lane(scene, ego), heading_error, min(lane.speed_limit, top_speed), scene.dt)
+
+
+@kernel
+def _on_any_lane(scene: Record, car: Record) -> bool:
+    """A lane that leads nowhere goes on past its end, where only the map stops."""
+    lane = scene.lanes[car.lane]
+    if overlaps(lane, car.s if lane.successor_count else min(car.s, lane.length), car.lateral, 0.0):
+        return True
+    for index in range(scene.lane_count):
+        lane = scene.lanes[index]
+        if overlaps(lane, s_on(lane, car.x, car.y), lateral_on(lane, car.x, car.y), 0.0):
+            return True
+    return False
 
 
 @kernel

@@ -8,12 +8,14 @@ from drive_risk.sim.records import Record
 
 RAN_INTO_CAR, HIT_FROM_BEHIND, CROSSING, HEAD_ON, SIDE_SWIPE, HIT_WRECK = range(1, 7)
 PARALLEL = math.cos(math.radians(30))  # headings closer than this count as the same direction
+WAY_LENGTH, WAY_HALF_WIDTH = 60.0, 3.0  # m, of the strip ahead in which a car holds the ego up
 
 
 @inlined
 def start_facts(facts: Record, ego: Record) -> None:
     facts.speed, facts.distance, facts.braking, facts.other_crashes, facts.contact = ego.speed, 0.0, 0.0, 0, 0
     facts.impact_speed = facts.crash_x = facts.crash_y = math.nan
+    facts.progress, facts.open_distance, facts.left_road = 0.0, 0.0, False
 
 
 @inlined
@@ -24,6 +26,17 @@ def note_frame(facts: Record, cars: Record, ego: Record, dt: float) -> None:
         if ego.crashed or ego.doomed:
             _note_contact(facts, cars, ego)
     facts.speed = ego.speed
+
+
+@inlined
+def note_road(facts: Record, on_road: bool, lane_heading_error: float, limit: float, dt: float) -> None:
+    """After `note_frame`. `limit` is the least of the lane's speed limit and the ego's own top speed."""
+    facts.left_road |= not (on_road or facts.contact)
+    alignment = math.cos(lane_heading_error)
+    facts.progress += facts.speed * alignment * dt
+    if alignment > PARALLEL:  # only then is the car that the ego faces ahead on the road
+        limit = min(limit, facts.lead_speed)
+    facts.open_distance += max(limit, 0.0) * dt
 
 
 @kernel
@@ -63,14 +76,23 @@ def note_step(facts: Record, cars: Record, ego: Record) -> None:
     facts.x, facts.y, facts.heading, facts.speed = ego.x, ego.y, ego.heading, ego.speed
     facts.crashed = ego.crashed
     facts.collision_kind = facts.contact if ego.crashed else 0
-    ttc, crashed = 0.0 if ego.crashed else math.inf, 0
+    ttc, lead_speed, crashed = 0.0 if ego.crashed else math.inf, math.inf, 0
     for index in range(len(cars)):
         if not cars[index].is_ego:
             ttc = _sooner_contact(ego, cars[index], ttc)
+            lead_speed = min(lead_speed, _speed_in_the_way(ego, cars[index]))
             crashed += cars[index].crashed
-    facts.ttc = ttc
+    facts.ttc, facts.lead_speed = ttc, lead_speed
     if not facts.contact:
         facts.other_crashes = max(facts.other_crashes, crashed)
+
+
+@inlined
+def _speed_in_the_way(ego: Record, car: Record) -> float:
+    dx, dy = car.x - ego.x, car.y - ego.y
+    ahead, aside = dx * ego.cos + dy * ego.sin, dy * ego.cos - dx * ego.sin
+    in_the_way = (ahead > 0) & (ahead < WAY_LENGTH) & (abs(aside) < WAY_HALF_WIDTH)
+    return car.speed * (car.cos * ego.cos + car.sin * ego.sin) if in_the_way else math.inf
 
 
 @inlined
@@ -99,8 +121,11 @@ def measure_start(facts: Record, cars: Record, ego: int) -> None:
 
 
 @entry
-def measure_frame(facts: Record, cars: Record, ego: int, dt: float) -> None:
+def measure_frame(
+    facts: Record, cars: Record, ego: int, on_road: bool, lane_heading_error: float, limit: float, dt: float
+) -> None:
     note_frame(facts[0], cars, cars[ego], dt)
+    note_road(facts[0], on_road, lane_heading_error, limit, dt)
 
 
 @entry
