@@ -2,14 +2,85 @@
 
 import math
 from numbers import Integral, Real
+from typing import Any
 
 from drive_risk.errors import InputError
 
 FINAL_SEED = 1_000_000  # where the seeds of reported figures start
 CHOICE_SEED = 500_000_000  # where the seeds for choosing checkpoints and settings start
-MAX_SEED = 2**62
+MAX_SEED = 2**62  # of an episode
+MAX_RUN_SEED = 2**32 - 1  # the most that numpy's global generator takes
 MAX_EPISODES = 10_000_000
-MAX_THREADS = 1_024
+MAX_EPISODE_STEPS = 1_000_000
+MAX_TRAINING_STEPS = 10**10
+MAX_TRAINING_EPISODES = 500_000  # of a stress test, whose crashes stay in memory
+MAX_ENVS = 65_536
+MAX_THREADS = 1_024  # or processes
+MAX_RUNS = 10_000  # of a study
+MAX_STACKED_FRAMES = 256
+MAX_WIDTH = 4_096  # of a layer, and any other size inside a network's arguments
+MAX_LAYERS = 32
+TINY = math.ulp(0)  # as the least value: anything above 0
+
+# The least and the greatest value of a recipe's key, or of an agent's argument of that name.
+SETTINGS = {
+    "steps": (1, MAX_TRAINING_STEPS),
+    "n_envs": (1, MAX_ENVS),
+    "eval_episodes": (1, MAX_EPISODES),
+    "eval_freq": (1, MAX_TRAINING_STEPS),
+    "collision_weight": (0, math.inf),
+    "min_success": (TINY, 1),
+    "min_speed": (0, math.inf),
+    "static_cvar": (TINY, 1),
+    "collision_budget": (TINY, 1),
+    "gamma": (0, 1),
+    "gae_lambda": (0, 1),
+    "tau": (0, 1),
+    "learning_rate": (0, 1),
+    "clip_range": (0, 10),
+    "ent_coef": (0, 100),
+    "max_grad_norm": (TINY, math.inf),
+    "exploration_fraction": (TINY, 1),
+    "exploration_initial_eps": (0, 1),
+    "exploration_final_eps": (0, 1),
+    "batch_size": (1, 2**17),
+    "buffer_size": (1, 10**9),
+    "learning_starts": (0, MAX_TRAINING_STEPS),
+    "n_steps": (1, 2**17),
+    "n_epochs": (1, 1_000),
+    "train_freq": (1, 2**17),
+    "gradient_steps": (-1, 10_000),
+    "target_update_interval": (1, math.inf),
+    "n_members": (1, 256),
+    "n_atoms": (2, MAX_WIDTH),
+    "mask_probability": (TINY, 1),
+    "ftrl_lambda": (0, math.inf),
+    "transitions_per_update": (TINY, math.inf),
+    "neutral_fraction": (0, 1),
+}
+
+
+def check_setting(name: str, value: Any, limits: tuple[float, float] | None = None) -> None:
+    """Refuse a number that is not finite, or lies outside `limits`: by default those in `SETTINGS`.
+
+    A table or a list is checked entry by entry. What is no number passes.
+    """
+    limits = limits or SETTINGS.get(name)
+    least, most = limits or (-math.inf, math.inf)
+    if isinstance(value, dict):
+        for key, part in value.items():
+            check_setting(f"{name}.{key}", part, limits)
+    elif isinstance(value, list | tuple):
+        if limits and len(value) > MAX_LAYERS:
+            raise InputError(f"{name} may have at most {MAX_LAYERS} entries, not {len(value):,}")
+        for part in value:
+            check_setting(name, part, limits)
+    elif isinstance(value, float) and not math.isfinite(value):
+        raise InputError(f"{name} must be a finite number, not {value}")
+    elif isinstance(value, int | float) and not least <= value <= most:
+        lower = "above 0" if least == TINY else f"at least {least:,}"
+        upper = f" and at most {most:,}" if most < math.inf else ""
+        raise InputError(f"{name} must be {lower}{upper}, not {value:,}")
 
 
 def check_count(name: str, value: object, least: int = 1, most: float = math.inf) -> None:

@@ -16,6 +16,7 @@ from pydantic import BaseModel, ConfigDict, Field, Json, ValidationError
 from drive_risk.envs.scenario import Scenario
 from drive_risk.errors import InputError
 from drive_risk.files import check_format, first_problem, read_toml, replacing
+from drive_risk.limits import MAX_RUN_SEED
 
 FORMAT_VERSION = 1
 RUN_FILE = "run.toml"
@@ -25,7 +26,6 @@ REPORT_FILE = "report.html"
 LOCK_FILE = ".lock"
 PRETRAINED = Path(__file__).resolve().parents[1] / "pretrained"
 PRETRAINED_PREFIX = "pretrained:"
-MAX_SEED = 2**32 - 1
 _SCRATCH = re.compile(r"\.\d+\.(run\.toml|\w+\.(zip|json|csv|html))")  # what `replacing` leaves when killed
 
 
@@ -35,7 +35,7 @@ class Run(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     agent: str
-    seed: int = Field(ge=0, le=MAX_SEED)
+    seed: int = Field(ge=0, le=MAX_RUN_SEED)
     source: str  # the scenario as it was named
     recipe_name: str
     backend: Literal["compiled", "highway-env"]

@@ -22,7 +22,7 @@ from drive_risk.errors import InputError, unknown_name
 from drive_risk.files import first_problem
 from drive_risk.runs.catalogue import agent_class
 from drive_risk.runs.folder import Run
-from drive_risk.runs.recipes import MAX_ENVS, Recipe, check_recipe
+from drive_risk.runs.recipes import Recipe, check_recipe
 from drive_risk.tables import merge
 from drive_risk.wrappers.collision_budget import CollisionBudget
 from drive_risk.wrappers.driving_state import DrivingState
@@ -30,6 +30,7 @@ from drive_risk.wrappers.static_cvar import StaticCVaR
 
 TRAINING_SEED = 10**9  # far above the seeds that choose checkpoints, which are above those that are reported
 SEEDS_PER_RUN = 10**6
+SEEDS_PER_START = 4_096
 # The keys of `policy_kwargs` that take a class, which a recipe gives by its name.
 CLASSES = {
     "activation_fn": (nn.ELU, nn.GELU, nn.LeakyReLU, nn.ReLU, nn.SiLU, nn.Tanh),
@@ -64,9 +65,8 @@ def build(run: Run, *, seed: int | None, device: str, backend: str, n_threads: i
 
 def first_env_seed(run: Run) -> int:
     """Where the training envs' seeds start. Each run, and each resumption of it, has seeds of its own."""
-    return (
-        TRAINING_SEED + SEEDS_PER_RUN * run.seed + MAX_ENVS * len(run.resumed_at) % (SEEDS_PER_RUN - MAX_ENVS)
-    )
+    stride = max(SEEDS_PER_START, run.recipe["n_envs"])
+    return TRAINING_SEED + SEEDS_PER_RUN * run.seed + stride * len(run.resumed_at) % (SEEDS_PER_RUN - stride)
 
 
 def wrappers(model: BaseAlgorithm) -> Iterator[VecEnvWrapper]:

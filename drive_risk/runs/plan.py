@@ -6,8 +6,8 @@ from typing import Any
 
 from drive_risk.envs.scenario import Scenario, load_scenario
 from drive_risk.errors import InputError
-from drive_risk.limits import MAX_EPISODES, check_count
-from drive_risk.runs.folder import MAX_SEED, Run
+from drive_risk.limits import MAX_EPISODES, MAX_RUN_SEED, check_count
+from drive_risk.runs.folder import Run
 from drive_risk.runs.recipes import SIZES, check_recipe, check_values, own_defaults, resolve_recipe
 from drive_risk.tables import flatten, merge, unflatten
 
@@ -24,7 +24,7 @@ def plan(
 ) -> Run:
     """Resolve a new run on the scenario `source`. `overrides` are recipe keys, dotted or nested."""
     flat = flatten(overrides or {})
-    check_count("seed", seed, 0, MAX_SEED)
+    check_count("seed", seed, 0, MAX_RUN_SEED)
     check_episodes(episodes)
     check_values(unflatten(flat))
     scenario = load_scenario(source)

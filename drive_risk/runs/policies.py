@@ -7,11 +7,9 @@ from typing import Any
 
 from drive_risk.envs.scenario import Scenario, load_scenario
 from drive_risk.errors import InputError, unknown_name
-from drive_risk.limits import check_count
+from drive_risk.limits import MAX_STACKED_FRAMES, check_count
 from drive_risk.runs import checkpoints
 from drive_risk.runs.folder import RUN_FILE, Run, find_run, read_run, run_folder
-
-MAX_FRAMES = 256
 
 
 @dataclass(frozen=True)
@@ -28,7 +26,7 @@ class Opening:
         if self.risk is not None:
             split_risk(self.risk)
         if self.frame_stack is not None:
-            check_count("--frame-stack", self.frame_stack, 1, MAX_FRAMES)
+            check_count("--frame-stack", self.frame_stack, 1, MAX_STACKED_FRAMES)
 
     @property
     def arguments(self) -> list[str]:

@@ -1,46 +1,21 @@
 """A recipe: everything about how an agent is trained, as plain values."""
 
 import inspect
-import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from drive_risk.envs.scenario import Scenario
 from drive_risk.errors import InputError, unknown_name
 from drive_risk.files import first_problem, read_toml
+from drive_risk.limits import MAX_WIDTH, check_setting
 from drive_risk.runs.catalogue import AGENTS, agent_class
 from drive_risk.tables import merge
 
 RECIPES = ("quick", "full")
 FULL_FACTOR = 4  # times the steps of `quick`, where a scenario has no `full` recipe
-MAX_STEPS = 10**10
-MAX_ENVS = 4_096
-MAX_WIDTH = 4_096  # of a layer, and any other size inside a network's arguments
-MAX_LAYERS = 32
-# The least and the greatest value of arguments that SB3 itself does not check, or that size an array.
-LIMITS = {
-    "gamma": (0, 1),
-    "gae_lambda": (0, 1),
-    "tau": (0, 1),
-    "learning_rate": (0, 1),
-    "clip_range": (0, 10),
-    "ent_coef": (0, 100),
-    "max_grad_norm": (1e-9, 1e9),
-    "exploration_fraction": (1e-9, 1),
-    "exploration_initial_eps": (0, 1),
-    "exploration_final_eps": (0, 1),
-    "batch_size": (1, 2**17),
-    "buffer_size": (1, 10**8),
-    "learning_starts": (0, MAX_STEPS),
-    "n_steps": (1, 2**17),
-    "n_epochs": (1, 1_000),
-    "train_freq": (1, 2**17),
-    "gradient_steps": (-1, 10_000),
-    "target_update_interval": (1, MAX_STEPS),
-}
 _SET_BY_THE_RUN = {"self", "policy", "env", "seed", "device", "verbose", "_init_setup_model"}
 
 
@@ -63,19 +38,19 @@ SIZES = {
 class Recipe(BaseModel):
     """The keys below, and beside them any argument of the agent's constructor."""
 
-    model_config = ConfigDict(extra="allow", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="allow", frozen=True)
 
-    steps: int = Field(ge=1, le=MAX_STEPS)
-    n_envs: int = Field(ge=1, le=MAX_ENVS)
-    eval_episodes: int | None = Field(None, ge=1, le=1_000_000)  # to score a checkpoint
-    eval_freq: int | None = Field(None, ge=1, le=MAX_STEPS)  # steps between checkpoints that are scored
-    collision_weight: Annotated[float, Field(ge=0)] | None = None  # with the next two, a checkpoint's score
-    min_success: Annotated[float, Field(gt=0, le=1)] | None = None
-    min_speed: Annotated[float, Field(ge=0)] | None = None  # m/s
+    steps: int
+    n_envs: int
+    eval_episodes: int | None = None  # to score a checkpoint
+    eval_freq: int | None = None  # steps between checkpoints that are scored
+    collision_weight: float | None = None  # with the next two, a checkpoint's score
+    min_success: float | None = None
+    min_speed: float | None = None  # m/s
     encoder: Literal["vehicles"] | None = None
     encoder_kwargs: dict[str, Any] = {}
-    static_cvar: Annotated[float, Field(gt=0, le=1)] | None = None
-    collision_budget: Annotated[float, Field(gt=0, lt=1)] | None = None
+    static_cvar: float | None = None
+    collision_budget: float | None = None
     driving_state: bool = False
     reward: dict[str, Any] = {}  # laid over the scenario's [reward], in training only
 
@@ -111,15 +86,11 @@ def resolve_recipe(
 
 def check_values(values: Mapping[str, Any]) -> None:
     """Refuse what is wrong in part of a recipe for any agent. Unlike `check_recipe`, this needs no torch."""
-    for key, value in values.items():
-        sized = key in ("policy_kwargs", "encoder_kwargs")
-        _check_size(key, value, LIMITS.get(key, (-MAX_WIDTH, MAX_WIDTH) if sized else None))
     _validated({"steps": 1, "n_envs": 1} | _without_none(values))
 
 
 def check_recipe(agent: str, values: Mapping[str, Any]) -> Recipe:
     """Check every key's name, type and size, and turn 1e6 into an integer where one is needed."""
-    check_values(values)
     values = _without_none(values)
     types = {name: parameter.annotation for name, parameter in _parameters(agent).items()}
     for key, value in values.items():
@@ -175,9 +146,13 @@ def _shows_vehicles(scenario: Scenario) -> bool:
 
 def _validated(values: Mapping[str, Any]) -> Recipe:
     try:
-        return Recipe.model_validate(values)
+        recipe = Recipe.model_validate(values)
     except ValidationError as error:
         raise InputError(first_problem(error)) from error
+    for key, value in recipe:
+        sized = key in ("policy_kwargs", "encoder_kwargs")
+        check_setting(key, value, (-MAX_WIDTH, MAX_WIDTH) if sized else None)
+    return recipe
 
 
 def _without_none(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -185,25 +160,8 @@ def _without_none(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _converted(key: str, value: Any, kind: Any) -> Any:
-    adapter = TypeAdapter(kind, config=ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False))
+    adapter = TypeAdapter(kind, config=ConfigDict(arbitrary_types_allowed=True))
     try:
-        converted = adapter.validate_python(value)
+        return adapter.validate_python(value)
     except ValidationError as error:
         raise InputError(f"{key}: {error.errors()[0]['msg']} (got {value!r})") from error
-    _check_size(key, converted, LIMITS.get(key))
-    return converted
-
-
-def _check_size(key: str, value: Any, limits: tuple[float, float] | None) -> None:
-    if isinstance(value, dict):
-        for name, part in value.items():
-            _check_size(f"{key}.{name}", part, limits)
-    elif isinstance(value, list | tuple):
-        if limits and len(value) > MAX_LAYERS:
-            raise InputError(f"{key} may have at most {MAX_LAYERS} entries, not {len(value):,}")
-        for part in value:
-            _check_size(key, part, limits)
-    elif isinstance(value, float) and not math.isfinite(value):
-        raise InputError(f"{key} must be a finite number, not {value}")
-    elif limits and isinstance(value, int | float) and not limits[0] <= value <= limits[1]:
-        raise InputError(f"{key} must be from {limits[0]:,} to {limits[1]:,}, not {value:,}")

@@ -49,8 +49,8 @@ def test_defaults_suit_the_observation_and_the_backend():
         ({"ppo": {"quik": {}}}, "did you mean 'quick'"),
         ({"ppo": {"quick": {"seed": 3}}}, "unknown ppo setting 'seed'"),
         ({"ppo": {"quick": {"steps": "many"}}}, "steps"),
-        ({"ppo": {"quick": {"gamma": "7"}}}, "gamma must be from 0 to 1"),
-        ({"ppo": {"quick": {"learning_rate": ["7", 0]}}}, "learning_rate must be from 0 to 1"),
+        ({"ppo": {"quick": {"gamma": "7"}}}, "gamma must be at least 0 and at most 1"),
+        ({"ppo": {"quick": {"learning_rate": ["7", 0]}}}, "learning_rate must be at least 0 and at most 1"),
         ({"ppo": {"quick": {"policy_kwargs": {"net_arch": [8] * 1000}}}}, "at most 32"),
     ],
 )

@@ -30,7 +30,7 @@ from drive_risk.experiments.studies.study_file import (
 )
 from drive_risk.experiments.studies.summary import Row, summarise, write_summary
 from drive_risk.files import read_document, replacing
-from drive_risk.limits import check_count
+from drive_risk.limits import MAX_THREADS, check_count
 from drive_risk.runs import checkpoints, load
 from drive_risk.runs.conditions import Conditions, audit_steps, baselines_of
 from drive_risk.runs.effort import read_effort
@@ -42,7 +42,6 @@ if TYPE_CHECKING:
     from drive_risk.evaluation import Evaluation
 
 STUDY_FILE = "study.json"
-MAX_WORKERS = 1_024
 CONNECT_TIMEOUT = 10  # s
 Submit = Callable[[str], Future]  # starts `jobs.carry_out` on a job
 
@@ -69,7 +68,7 @@ def benchmark(
 ) -> Benchmark:
     """Make every run of the study that `out` lacks, `workers` at a time or on the cluster at `scheduler`."""
     if workers is not None:
-        check_count("workers", workers, 1, MAX_WORKERS)
+        check_count("workers", workers, 1, MAX_THREADS)
         if scheduler is not None:
             raise InputError("--workers is for this machine; a cluster has its own workers")
     study, folder = read_study(path), out or Path("runs", slug(path.stem))

@@ -13,16 +13,15 @@ from drive_risk.envs.scenario import Scenario, find_scenario, load_scenario
 from drive_risk.envs.schema import Table
 from drive_risk.errors import InputError, unknown_name
 from drive_risk.files import check_format, first_problem, read_toml
-from drive_risk.limits import check_count
+from drive_risk.limits import MAX_RUN_SEED, MAX_RUNS, check_count
 from drive_risk.runs.catalogue import AGENTS
-from drive_risk.runs.folder import MAX_SEED, Run, slug
+from drive_risk.runs.folder import Run, slug
 from drive_risk.runs.plan import as_text, check_episodes, plan
 from drive_risk.runs.policies import check_transfer, distinct_scenarios
 from drive_risk.runs.recipes import RECIPES, check_values
 from drive_risk.tables import flatten, unflatten
 
 FORMAT_VERSION = 1
-MAX_RUNS = 10_000
 
 
 class Contender(Table):
@@ -112,7 +111,7 @@ class Study(Table):
             for name in sorted({*names} - {*known}):
                 raise unknown_name(kind, name, {*known})
         for seed, times in Counter(self.seeds).items():
-            check_count("a seed", seed, 0, MAX_SEED)
+            check_count("a seed", seed, 0, MAX_RUN_SEED)
             if times > 1:
                 raise InputError(f"seeds lists {seed} twice")
         total = len(self.seeds) * sum(table.count() for _, table in self.pairs)

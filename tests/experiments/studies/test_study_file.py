@@ -78,7 +78,7 @@ def test_two_scenarios_may_not_share_a_name(tmp_path):
         (PPO + PPO, "its own name"),
         ('[[agents]]\nagent = "pop"', "unknown agent"),
         (f"{PPO}sweep = {{ gamma = 0.9 }}", "list of values"),
-        (f"{PPO}sweep = {{ gamma = [0.9, 9] }}", "agents.0: gamma must be from 0 to 1, not 9"),
+        (f"{PPO}sweep = {{ gamma = [0.9, 9] }}", "agents.0: gamma must be at least 0 and at most 1, not 9"),
         (f"{PPO}sweep = {{ {', '.join(f'k{i} = [1, 2, 3]' for i in range(40))} }}", "at most 10,000"),
     ],
 )
