@@ -1,16 +1,21 @@
 """Make any stable-baselines3 algorithm maximise the CVaR of the whole episode's return."""
 
+from collections import deque
+from copy import copy
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, unwrap_vec_normalize
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
 from drive_risk.errors import InputError
 from drive_risk.wrappers.threshold import (
+    RECORD,
     Observer,
     ThresholdSearch,
     advance,
+    saved_search,
     space_with_threshold,
     utility,
     with_threshold,
@@ -26,6 +31,7 @@ class ShowThreshold(VecEnvWrapper):
         super().__init__(venv, observation_space=space_with_threshold(venv.observation_space))
         self.search = search
         self.thresholds = np.zeros(self.num_envs)
+        self.latest: deque = deque(maxlen=2)  # the last observations handed out
 
     def observer(self, n_slots: int) -> Observer:
         """A frozen, batched copy of the change to observations, as `drive_risk.evaluate` applies it."""
@@ -33,7 +39,7 @@ class ShowThreshold(VecEnvWrapper):
 
     def reset(self) -> VecEnvObs:
         self._begin()
-        return with_threshold(self.venv.reset(), self.thresholds, self.venv.observation_space)
+        return self._show(self.venv.reset())
 
     def step_wait(self) -> VecEnvStepReturn:
         obs, rewards, dones, infos = self.venv.step_wait()
@@ -47,7 +53,11 @@ class ShowThreshold(VecEnvWrapper):
             elif last is not None:
                 shown = with_threshold(np.asarray(last)[None], after[index, None], space)
                 infos[index]["terminal_observation"] = shown[0]
-        return with_threshold(obs, self.thresholds, space), rewards, dones, infos
+        return self._show(obs), rewards, dones, infos
+
+    def _show(self, obs: VecEnvObs) -> VecEnvObs:
+        self.latest.append(with_threshold(obs, self.thresholds, self.venv.observation_space))
+        return self.latest[-1]
 
     def _begin(self) -> None:
         self.thresholds = np.full(self.num_envs, self.search.best)
@@ -67,6 +77,7 @@ class StaticCVaR(ShowThreshold):
     Observations gain the threshold b that the rest of the episode has to reach. A reward r becomes
     b+ - (b - r)+, so that the rewards of an episode add up to -(b - G)+ and a constant. The
     starting threshold is learned from finished episodes. A monitor inside still logs the env's own returns.
+    The threshold is saved with the model, and a new wrapper given to `load` or `set_env` takes it over.
 
     :param alpha: the worst fraction of episodes whose mean return is maximised.
     :param gamma: the discount of that return. The optimum is exact when the algorithm uses the same one.
@@ -76,9 +87,19 @@ class StaticCVaR(ShowThreshold):
         super().__init__(venv, ThresholdSearch(alpha, gamma))
         if unwrap_vec_normalize(venv) is not None:
             raise InputError("StaticCVaR needs the env's own rewards; put VecNormalize outside it")
+        self.action_space = _carrier(self)
+        self._model_space, self._restored = self.action_space, False
+
+    @staticmethod
+    def eval_env_of(model: Any, venv: VecEnv) -> VecEnv:
+        """`eval_env` for a model that was trained under this wrapper, with the threshold saved in it."""
+        search = saved_search(model.action_space)
+        if search is None:
+            raise InputError("the model holds no threshold; use eval_env of the StaticCVaR that trained it")
+        return ShowThreshold(venv, search)
 
     def observer(self, n_slots: int) -> Observer:
-        if not (self.search.n_episodes or "_episodes" in vars(self)):
+        if not (self._restored or self.latest):
             raise InputError("this StaticCVaR has learned no threshold; restore it with load_state_dict")
         return super().observer(n_slots)
 
@@ -87,14 +108,29 @@ class StaticCVaR(ShowThreshold):
         return ShowThreshold(venv, self.search)
 
     def state_dict(self) -> dict[str, Any]:
-        """The learned threshold, as plain values. Save it beside the model, which cannot act without it."""
+        """The learned threshold, as plain values."""
         return self.search.state_dict()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Restore `state_dict()`."""
         self.search.load_state_dict(state)
+        self._restored = True
+
+    def _meet(self, model_space: spaces.Space) -> None:
+        """Take over the threshold of a model that is given this env, unless the env has trained already."""
+        if (saved := saved_search(model_space)) is None:
+            return
+        self._model_space = model_space
+        if self.latest or not saved.n_episodes:
+            return
+        if saved.gamma != self.search.gamma:
+            raise InputError(
+                f"the model learned its threshold with gamma={saved.gamma}; give StaticCVaR that"
+            )
+        self.load_state_dict(saved.state_dict())
 
     def _begin(self) -> None:
+        setattr(self._model_space, RECORD, _Record(self))  # a loaded model keeps its own copy of the space
         self._episodes = self.search.episodes(self.num_envs)
         self.thresholds = self._episodes.thresholds
 
@@ -103,3 +139,48 @@ class StaticCVaR(ShowThreshold):
         after = self._episodes.step(rewards, dones)
         self.thresholds = self._episodes.thresholds
         return gain.astype(np.float32), after
+
+
+class _Record:
+    """Stands for a wrapper's present state. Copied or pickled, it is a plain dict."""
+
+    def __init__(self, env: StaticCVaR) -> None:
+        self.env = env
+
+    def __reduce__(self) -> tuple:
+        search, space = self.env.search, self.env.venv.observation_space
+        state = {"search": search.state_dict(), "gamma": search.gamma, "observation_space": space}
+        return dict, (state | {"latest": list(self.env.latest)},)
+
+
+def _carrier(env: StaticCVaR) -> spaces.Space:
+    """The action space of `env`, carrying its threshold into saved models and back.
+
+    SB3 saves nothing of an env but its spaces, and only the action space passes through `VecFrameStack`. All
+    that `load` and `set_env` show an env of the model is a test of their spaces with `!=`.
+    """
+    plain = env.venv.action_space
+
+    def as_a(kind: type, space: spaces.Space) -> Any:
+        made = object.__new__(kind)
+        vars(made).update(vars(space))
+        return made
+
+    class Carrier(type(plain)):  # type: ignore[misc]
+        owner = env
+
+        def __ne__(self, other: Any) -> bool:
+            if not self == other:
+                return True
+            if other is not self:
+                # Between two carriers Python asks the left one, which is the model's.
+                wrapper, model_space = (other.owner, self) if hasattr(other, "owner") else (env, other)
+                wrapper._meet(model_space)
+            return False
+
+        def __reduce__(self) -> tuple:
+            return copy, (as_a(type(plain), self),)
+
+    carrier = as_a(Carrier, plain)
+    setattr(carrier, RECORD, _Record(env))
+    return carrier

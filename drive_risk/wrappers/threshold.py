@@ -7,14 +7,17 @@ reach: b at the start, then (b - r) / gamma after each reward. The outer one is 
 """
 
 from collections.abc import Callable
+from copy import copy
 from typing import Any, TypeVar
 
 import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.type_aliases import PyTorchObs
+from stable_baselines3.common.vec_env.stacked_observations import StackedObservations
 from torch import Tensor
 
+from drive_risk.envs.meaning import mark
 from drive_risk.errors import InputError
 from drive_risk.limits import check_fraction, check_version
 from drive_risk.risk import CVaR, VaR
@@ -25,6 +28,7 @@ Numbers = TypeVar("Numbers", np.ndarray, Tensor)
 
 FORMAT_VERSION = 1
 KEY = "threshold"
+RECORD = "static_cvar"  # the attribute of a model's action space that holds its threshold
 # Above the threshold all policies tie. This weight on the return itself makes the agent carry on sensibly.
 TIE_BREAK = 0.01
 # Discounting makes a threshold that is out of reach grow without bound; it is held here.
@@ -57,13 +61,17 @@ def space_with_threshold(space: spaces.Space) -> spaces.Space:
     if isinstance(space, spaces.Dict):
         if KEY in space.spaces:
             raise InputError(f"the observation already has a key {KEY!r}")
-        return spaces.Dict({**space.spaces, KEY: spaces.Box(-limit, limit, (1,))})
-    if is_image_space(space):
+        wider: spaces.Space = spaces.Dict({**space.spaces, KEY: spaces.Box(-limit, limit, (1,))})
+    elif is_image_space(space):
         raise InputError("an image has no room for a threshold; put it in a Dict observation")
-    box: Any = space if _is_table(space) else spaces.flatten_space(space)
-    column = np.full((*box.shape[:-1], 1), limit)
-    low, high = np.concatenate([box.low, -column], axis=-1), np.concatenate([box.high, column], axis=-1)
-    return spaces.Box(low.astype(np.float32), high.astype(np.float32))
+    else:
+        box: Any = space if _is_table(space) else spaces.flatten_space(space)
+        column = np.full((*box.shape[:-1], 1), limit)
+        low, high = np.concatenate([box.low, -column], axis=-1), np.concatenate([box.high, column], axis=-1)
+        wider = spaces.Box(low.astype(np.float32), high.astype(np.float32))
+    if hasattr(space, "meaning"):
+        mark(space.meaning, wider)
+    return wider
 
 
 def with_threshold(obs: Any, thresholds: np.ndarray, space: spaces.Space) -> Any:
@@ -201,3 +209,69 @@ class TrainingEpisodes:
             self.thresholds[dones] = self._starts[dones] = self.search.draw(int(dones.sum()))
             self._returns[dones], self._discounts[dones] = 0.0, 1.0
         return after
+
+
+def saved_search(space: spaces.Space) -> ThresholdSearch | None:
+    """A copy of the search that `StaticCVaR` left on a model's action space, if it left one."""
+    if not hasattr(space, RECORD):
+        return None
+    record = copy(getattr(space, RECORD))
+    search = ThresholdSearch(record["search"]["alpha"], record["gamma"])
+    search.load_state_dict(record["search"])
+    return search
+
+
+def saved_observer(model: Any, n_slots: int) -> tuple[spaces.Space, Observer] | None:
+    """For a model trained under `StaticCVaR`: the space beneath the threshold, and the model's observer.
+
+    It needs no env. A `VecFrameStack` outside `StaticCVaR` is repeated too.
+    """
+    search = saved_search(model.action_space) if hasattr(model, "action_space") else None
+    if search is None:
+        return None
+    record = copy(getattr(model.action_space, RECORD))
+    beneath = record["observation_space"]
+    wider, seen = space_with_threshold(beneath), model.observation_space
+    depth = spaces.flatdim(seen) // spaces.flatdim(wider)
+    fitting: Any = wider
+    if depth > 1:
+        fitting = StackedObservations(1, depth, fitting, "last").stacked_observation_space
+    # Only off-policy learners and VecNormalize leave an original observation in a model.
+    suspect = getattr(model, "_last_original_obs", None) is not None
+    if seen != fitting or (suspect and not _saw(model, record["latest"])):
+        raise InputError(
+            "the model was trained with a wrapper outside StaticCVaR that it does not hold; load it with "
+            "`env=` wrapped alike, such as VecNormalize.load(statistics, StaticCVaR(...))"
+        )
+    observe = search.observer(n_slots, beneath)
+    if depth == 1:
+        return beneath, observe
+    stacker = _stacker(seen, n_slots)
+    return beneath, lambda obs, *step: stacker(observe(obs, *step), *step)
+
+
+def _saw(model: Any, latest: list[Observation]) -> bool:
+    """Whether the model's last observation holds the very numbers of one of the `latest` batches."""
+
+    def numbers(obs: Any) -> np.ndarray:
+        return np.concatenate(
+            [part[0].ravel() for part in (obs.values() if isinstance(obs, dict) else [obs])]
+        )
+
+    last = getattr(model, "_last_obs", None)
+    return last is not None and any(np.isin(numbers(obs), numbers(last)).all() for obs in latest)
+
+
+def _stacker(stacked: Any, n_slots: int) -> Observer:
+    """Join each slot's frames along the last axis, with zeros before the start, like `VecFrameStack`."""
+    if isinstance(stacked, spaces.Dict):
+        parts = {key: _stacker(part, n_slots) for key, part in stacked.items()}
+        return lambda obs, *step: {key: stack(obs[key], *step) for key, stack in parts.items()}
+    frames = np.zeros((n_slots, *stacked.shape), stacked.dtype)
+
+    def stack(obs: Any, rewards: np.ndarray, starts: np.ndarray, slots: np.ndarray) -> np.ndarray:
+        frames[slots[starts]] = 0
+        frames[slots] = np.concatenate([frames[slots, ..., obs.shape[-1] :], obs], axis=-1)
+        return frames[slots]
+
+    return stack

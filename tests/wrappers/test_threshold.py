@@ -67,9 +67,10 @@ def test_a_static_sentinel_drives_the_same_when_loaded_without_its_env(tmp_path)
     assert model.search.best != 0 and drive(Sentinel.load(tmp_path / "model")).equals(drive(model))
 
 
-def test_a_wrapped_ppo_drives_the_same_with_its_threshold_and_is_refused_without(tmp_path):
+def test_a_model_that_holds_no_threshold_is_refused_until_its_env_is_given_one(tmp_path):
     trained, fresh = StaticCVaR(traffic(), 0.25), StaticCVaR(traffic(), 0.25)
     model = PPO("MlpPolicy", trained, n_steps=32, n_epochs=1, seed=0, device="cpu").learn(256)
+    model.action_space = trained.venv.action_space  # as the first release saved it
     model.save(tmp_path / "model")
     with pytest.raises(InputError, match="wrapped alike"):
         drive(PPO.load(tmp_path / "model"))
