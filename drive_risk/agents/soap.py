@@ -96,6 +96,7 @@ def _renew_basis(state: dict[str, Tensor]) -> None:
 
 
 def _eigenvectors(covariance: Tensor) -> Tensor:
-    scaled = covariance.double() / covariance.trace().clamp(min=torch.finfo(covariance.dtype).tiny)
+    small = covariance.cpu()  # Apple's GPUs have neither float64 nor `eigh`
+    scaled = small.double() / small.trace().clamp(min=torch.finfo(small.dtype).tiny)
     scaled.diagonal().add_(JITTER)
-    return torch.linalg.eigh(scaled).eigenvectors.to(covariance.dtype)
+    return torch.linalg.eigh(scaled).eigenvectors.to(small.dtype).to(covariance.device)

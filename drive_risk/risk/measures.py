@@ -21,10 +21,15 @@ EVAR_HALVINGS = 32
 MEASURES: dict[str, type["RiskMeasure"]] = {}  # every subclass, by its name in lower case
 
 
+def _widest(tensor: Tensor) -> torch.dtype:
+    """The most precise type on the tensor's device. Apple's GPUs have no float64."""
+    return torch.float32 if tensor.is_mps else torch.float64
+
+
 def _as_floats(numbers: Tensor | ArrayLike) -> Tensor:
     """A float tensor as it is; arrays keep their precision, and lists and integers become float64."""
     tensor = numbers if isinstance(numbers, Tensor) else torch.from_numpy(np.array(numbers))
-    return tensor if tensor.is_floating_point() else tensor.double()
+    return tensor if tensor.is_floating_point() else tensor.to(_widest(tensor))
 
 
 def _as_distribution(values: Tensor | ArrayLike, probs: Tensor | ArrayLike | None) -> tuple[Tensor, Tensor]:
@@ -34,14 +39,15 @@ def _as_distribution(values: Tensor | ArrayLike, probs: Tensor | ArrayLike | Non
         raise InputError("a risk measure needs at least one value along the last axis")
     if probs is None:
         return values, values.new_full(values.shape[-1:], 1 / values.shape[-1])
-    masses = _as_floats(probs).to(values.device)
+    masses = _as_floats(probs)
     pairs = zip(values.shape[::-1], masses.shape[::-1], strict=False)
     if masses.shape[-1:] != values.shape[-1:] or any(a != b and 1 not in (a, b) for a, b in pairs):
         raise InputError(
             f"values {list(values.shape)} and probabilities {list(masses.shape)} differ in shape"
         )
     dtype = torch.promote_types(values.dtype, masses.dtype) if isinstance(probs, Tensor) else values.dtype
-    masses = masses.to(dtype)
+    dtype = _widest(values) if dtype == torch.float64 else dtype
+    masses = masses.to(values.device).to(dtype) if masses.is_mps else masses.to(dtype).to(values.device)
     total = masses.sum(-1, keepdim=True)
     if not ((masses >= 0).all() and (total > 0).all() and total.isfinite().all()):
         raise InputError("probabilities must be finite, not negative, and not all zero")
@@ -147,7 +153,8 @@ class Wang(Distortion):
 
     def distort(self, cdf: Tensor) -> Tensor:
         inside = (cdf > 0) & (cdf < 1)
-        quantiles = torch.special.ndtri(cdf.where(inside, 0.5))
+        levels = cdf.where(inside, 0.5)
+        quantiles = torch.special.ndtri(levels.cpu() if cdf.is_mps else levels).to(cdf.device)  # not on MPS
         return torch.special.ndtr(quantiles + self.shift).where(inside, cdf)
 
 

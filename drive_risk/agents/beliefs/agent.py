@@ -12,7 +12,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
-from stable_baselines3.common.utils import safe_mean
+from stable_baselines3.common.utils import get_device, safe_mean
 
 from drive_risk.agents.beliefs.base import Belief, Observations, Transitions
 from drive_risk.envs.rows import join_rows, put_rows, take_row
@@ -198,6 +198,21 @@ class BayesianAgent(BaseAlgorithm):
             "risk/value_std": float(values.std()),
             "risk/objective": float(self.risk(values)),
         }
+
+    @classmethod
+    def load(
+        cls, path: Any, env: GymEnv | None = None, device: Any = "auto", *args: Any, **kwargs: Any
+    ) -> Self:
+        """SB3's `load`. It reads on the CPU, since a belief is in float64 and Apple's GPUs have none."""
+        model = super().load(path, env, "cpu", *args, **kwargs)
+        model.device = get_device(device)
+        model.policy.to(model.device)
+        model.set_parameters(model.get_parameters())  # takes an optimiser's state to its weights
+        return model
+
+    def set_parameters(self, load_path_or_dict: Any, exact_match: bool = True, device: Any = "auto") -> None:
+        """SB3's `set_parameters`. The file is read on the CPU, and the policy stays on its device."""
+        super().set_parameters(load_path_or_dict, exact_match, "cpu")
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "rng"]

@@ -114,7 +114,8 @@ class TabularAgent(BayesianAgent):
 
     def train(self) -> None:
         plan = self.plan(self.belief.sample(self.n_models, self.rng))
-        self.policy.load_state_dict({name: torch.from_numpy(table) for name, table in plan._asdict().items()})
+        tables = {name: torch.from_numpy(table).float() for name, table in plan._asdict().items()}
+        self.policy.load_state_dict(tables)
         self._n_updates += 1
 
     def value_distribution(self, states: ArrayLike) -> np.ndarray:

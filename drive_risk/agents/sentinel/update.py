@@ -45,7 +45,7 @@ class Learner:
 
         optimizer.zero_grad()
         loss = online.backpropagate(samples.observations, samples.actions.long().flatten(), targets)
-        torch.nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], max_grad_norm, foreach=True)
+        torch.nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], max_grad_norm)
         optimizer.step()
         return loss
 
