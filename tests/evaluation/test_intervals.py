@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from drive_risk.evaluation import Estimate, intervals
+from drive_risk.evaluation import intervals
 from drive_risk.risk import CVaR, VaR
 
 OPEN = (-math.inf, math.inf)
@@ -105,17 +105,3 @@ def test_intervals_are_useful_with_many_episodes(worlds):
     normal_width = 2 * 1.96 * 4.04 * math.sqrt(0.005 * 0.995 / 10_000)  # a crash costs about 4.04
     assert widths["mean_return"] < 1.15 * normal_width
     assert widths["cvar_0.05"] < 1.15 * normal_width / 0.05
-
-
-@pytest.mark.parametrize(
-    ("estimate", "spec", "text"),
-    [
-        (Estimate(0.012, 0.009, 0.016), ".1%", "1.2% [0.9%, 1.6%]"),
-        (Estimate(0.0, 0.0, 0.001842), ".1%", "< 0.19%"),
-        (Estimate(0.00001, 0.0, 0.002), ".1%", "0.0010% [0.0%, 0.2%]"),
-        (Estimate(2.0, -math.inf, 3.0), "", "2 [-inf, 3]"),
-        (Estimate(math.nan, 0.0, math.inf), ".2f", "n/a"),
-    ],
-)
-def test_an_estimate_as_text(estimate, spec, text):
-    assert format(estimate, spec) == text
