@@ -2,7 +2,7 @@ import pytest
 
 from drive_risk.errors import InputError
 from drive_risk.evaluation import compare, evaluate
-from drive_risk.evaluation.comparison import mean_over_runs
+from drive_risk.evaluation.aggregation import mean_over_runs
 
 
 def crashing(count, n=1000):
@@ -55,7 +55,7 @@ def test_too_few_runs_for_any_verdict_are_pointed_out(made_up):
 def test_the_mean_over_runs_includes_their_spread(made_up):
     found = mean_over_runs([made_up(crashing(count)) for count in (100, 200, 300)], "collision_rate")
     assert (found.value, found.low) == (pytest.approx(0.2), 0)
-    assert found.high == pytest.approx(0.2 + 4.303 * 0.1 / 3**0.5, abs=0.002)
+    assert found.high == pytest.approx(0.2 + 4.303 * 0.1 / 3**0.5 * (1 + 1.5 / 3**0.5), abs=0.002)
 
 
 def test_paired_intervals_cover_a_known_truth(worlds):
@@ -83,3 +83,39 @@ def test_names_stay_text_in_a_notebook(made_up):
 
 def test_a_p_value_too_small_to_hold_is_not_written_as_zero(made_up):
     assert "p < 1e-300" in compare(made_up("s" * 2000, "a"), made_up("c" * 2000, "b")).verdict
+
+
+def test_ten_runs_that_agree_do_not_outweigh_the_luck_of_the_episodes(made_up):
+    runs, fixed = [made_up("c" * 2 + "s" * 98, "a")] * 10, made_up("ss" + "c" * 3 + "s" * 95, "b")
+    assert compare(runs, fixed).p_value > 0.5
+    assert compare(runs, [fixed] * 10).p_value > 0.5
+
+
+def test_copies_of_a_run_have_the_p_value_of_one(made_up):
+    a, b = made_up("cc" + "s" * 98), made_up("ss" + "c" * 8 + "s" * 90)
+    assert compare([a] * 10, b).p_value == pytest.approx(compare(a, b).p_value, rel=0.1)
+
+
+def test_a_difference_stays_within_what_is_possible(made_up):
+    found = compare([made_up(crashing(count, 10)) for count in (0, 10)], made_up(crashing(1, 10))).differences
+    limits = {"collision_rate": 1, "success_rate": 1, "mean_return": 4, "cvar_0.05": 4, "mean_speed": 40}
+    assert (found["collision_rate"].low, found["mean_return"].high) == (-1, 4)
+    assert all(-limits[key] <= d.low <= d.high <= limits[key] for key, d in found.items())
+
+
+def test_the_mean_over_runs_stays_within_the_range_of_returns(made_up):
+    found = mean_over_runs([made_up(crashing(count, 10)) for count in (0, 10)], "mean_return")
+    assert (found.low, found.high) == (-3, 1)
+
+
+def test_a_figure_of_one_run_says_nothing_about_the_others(made_up):
+    runs = [made_up("c" * 50, impact_speed=5), made_up("s" * 50)]
+    found = mean_over_runs(runs, "impact_speed")
+    assert (found.value, found.low, found.high) == (5, 0, float("inf")) and found.note
+
+
+def test_leaving_the_road_is_no_way_to_be_safer(made_up):
+    found = compare(made_up("o" * 60 + "s" * 40, "grass"), made_up("c" * 20 + "s" * 80, "road"))
+    assert (found.safer, found.discordant) == ("road", (40, 0))
+    assert "off road +60%" in found.verdict and "Off road" in found._repr_html_()
+    assert "offroad_rate" not in compare(made_up("cs"), made_up("ss")).differences
