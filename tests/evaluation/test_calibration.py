@@ -1,3 +1,5 @@
+import random
+
 import numpy as np
 import pytest
 
@@ -22,13 +24,15 @@ class Dial:
 
 
 def test_the_most_successful_safe_candidate_is_certified_on_fresh_seeds():
-    found = calibrate(BASELINES, "intersection", max_collision_rate=0.15, episodes=150, n_threads=1)
+    found = calibrate(
+        BASELINES, "intersection", max_collision_rate=0.15, episodes=150, check_seed=0, n_threads=1
+    )
     assert found.choice == "rule-based" and found.verdict.startswith("Certified")
     assert found.summary()["certified"].to_dict() == {"reckless": False, "cautious": True, "rule-based": True}
     chosen_on, checked_on = (
         set(stage["rule-based"].episodes["seed"]) for stage in (found.trials, found.checks)
     )
-    assert chosen_on.isdisjoint(checked_on) and min(chosen_on) == 500_000_000
+    assert chosen_on.isdisjoint(checked_on) and min(chosen_on) == 510_000_000
 
 
 def test_none_may_qualify():
@@ -40,7 +44,13 @@ def test_none_may_qualify():
 def test_a_model_is_tried_at_each_setting_and_left_as_it_was():
     model, settings = Dial(), [("cvar:0.9", "mean"), ("cvar:0.5", "mean"), ("cvar:0.1", "mean")]
     found = calibrate(
-        model, "intersection", max_collision_rate=0.8, settings=settings, episodes=60, n_threads=1
+        model,
+        "intersection",
+        max_collision_rate=0.8,
+        settings=settings,
+        episodes=60,
+        check_seed=0,
+        n_threads=1,
     )
     assert found.setting == {"aleatory": "cvar:0.5", "epistemic": "mean"}
     assert model.aleatory_risk == "mean"
@@ -88,3 +98,31 @@ def test_without_a_goal_the_fastest_safe_candidate_is_chosen():
     slow, fast = (found.trials[name] for name in ("cautious", "rule-based:0.7"))
     assert slow.mean_speed.value < fast.mean_speed.value
     assert found.choice == "rule-based:0.7" and "m/s" in found.verdict
+
+
+def test_every_call_certifies_on_seeds_of_its_own_and_can_be_repeated():
+    def certificate(**options):
+        random.seed(0)  # as each run of a user's script does
+        np.random.seed(0)
+        return calibrate({"a": "cautious"}, "intersection", max_collision_rate=0.5, episodes=20, **options)
+
+    first, second = certificate(), certificate()
+    assert set(first.checks["a"].episodes["seed"]).isdisjoint(second.checks["a"].episodes["seed"])
+    assert f"from seed {first.check_seed}" in first.verdict
+    assert certificate(check_seed=first.check_seed).checks["a"].episodes.equals(first.checks["a"].episodes)
+    with pytest.raises(InputError, match="seeds that chose"):
+        certificate(seed=100, check_seed=110)
+
+
+def test_calling_again_until_it_passes_does_not_certify_an_unsafe_candidate(made_up):
+    def lucky_at_last(name, fresh):
+        return made_up("s" * 200 if fresh else "c" * 5 + "s" * 195, name)
+
+    assert certify(["borderline"], lucky_at_last, 0.03, 0.95).choice is None
+
+
+def test_leaving_the_road_counts_against_the_limit(made_up):
+    letters = {"grass": "o" * 20 + "s" * 180, "road": "t" * 50 + "s" * 150}
+    found = certify(list(letters), lambda name, fresh: made_up(letters[name], name), 0.03, 0.95)
+    assert found.choice == "road" and "off-road" in found.verdict
+    assert found.summary().loc["grass", "trial_offroad_rate"] == 0.1 and "Off road" in found._repr_html_()
