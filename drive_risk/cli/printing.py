@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from statistics import median
 from typing import TYPE_CHECKING
 
 from rich import box
@@ -10,13 +9,15 @@ from rich.console import Console, JustifyMethod
 from rich.table import Column, Table
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from drive_risk.envs.scenario import Scenario
     from drive_risk.envs.verify import Agreement
     from drive_risk.evaluation import Calibration, Comparison, Evaluation
     from drive_risk.experiments.stress import StressResult
     from drive_risk.experiments.studies.summary import Row
 
-SHOWN = ("collision_rate", "success_rate", "mean_return", "cvar_0.05", "mean_speed")
+SHOWN = ("collision_rate", "offroad_rate", "success_rate", "mean_return", "cvar_0.05", "mean_speed")
 WIDE = 100  # columns of a terminal with room for all of those
 MAX_LISTED = 10
 UNLIMITED_WIDTH = 1_000
@@ -37,12 +38,14 @@ def table(head: Sequence[str], rows: Iterable[Sequence[str]], justify: JustifyMe
 
 
 def results(evaluations: Sequence["Evaluation"]) -> None:
-    """A table per scenario. Of several training runs under one name, it shows the median and the range."""
+    """A table per scenario. Of several training runs under one name, it shows the mean."""
     from drive_risk.evaluation import METRICS
+    from drive_risk.evaluation.aggregation import means_over_runs
+    from drive_risk.evaluation.formatting import shown, style
 
     console = Console()
     narrow = console.is_terminal and console.width < WIDE
-    shown = [key for key in SHOWN if not (narrow and key == "mean_return")]
+    wanted = [key for key in SHOWN if not (narrow and key == "mean_return")]
     scenarios: dict[str, dict[str, list[Evaluation]]] = {}
     for result in evaluations:
         assert result.scenario is not None
@@ -51,18 +54,13 @@ def results(evaluations: Sequence["Evaluation"]) -> None:
         first = next(iter(groups.values()))[0]
         episodes = f"{len(first.episodes):,} episodes from seed {first.episodes['seed'].iloc[0]}"
         print(f"\n{scenario}: {episodes} on {first.backend}, with {first.confidence:.0%} intervals")
-        rows, notes = [], []
-        for name, runs in groups.items():
-            cells = [name if len(runs) == 1 else f"{name}\nmedian and range of {len(runs)} runs"]
-            for key in shown:
-                spec, found = METRICS[key].spec, [run.metrics[key] for run in runs]
-                values = [estimate.value for estimate in found]
-                spread = f"{median(values):{spec}}", f"{min(values):{spec}} to {max(values):{spec}}"
-                cells.append("\n".join(found[0].parts(spec) if len(runs) == 1 else spread))
-                if len(runs) == 1 and found[0].note:
-                    notes.append(f"{name}, {METRICS[key].label}: {found[0].note}.")
-            rows.append(cells)
-        table(["", *(METRICS[key].label for key in shown)], rows)
+        figures = {name: means_over_runs(runs) for name, runs in groups.items()}
+        keys, rows, notes = shown(wanted, list(figures.values())), [], []
+        for name, found in figures.items():
+            title = name if len(groups[name]) == 1 else f"{name}\nmean of {len(groups[name])} runs"
+            rows.append([title, *("\n".join(found[key].parts(style(key))) for key in keys)])
+            notes += [f"{name}, {METRICS[key].label}: {found[key].note}." for key in keys if found[key].note]
+        table(["", *(METRICS[key].label for key in keys)], rows)
         print(*notes, "", sep="\n")
 
 
@@ -77,7 +75,7 @@ def efforts(summary: Sequence["Row"]) -> None:
         if row["trained_on"] == row["tested_on"] and row["steps"] is not None
     ]
     if rows:
-        table(["Training, median over seeds", "Steps", "CPU seconds", "Collisions"], rows)
+        table(["Training, mean over seeds", "Steps", "CPU seconds", "Collisions"], rows)
         print()
 
 
@@ -103,37 +101,23 @@ def episode(result: "Evaluation") -> None:
 
 
 def comparison(found: "Comparison") -> None:
-    from drive_risk.evaluation import METRICS
-
-    rows = []
-    for key, difference in found.differences.items():
-        label, spec = METRICS[key]
-        rows.append(
-            [label, *(format(value, spec) for value in found.values[key]), format(difference, f"+{spec}")]
-        )
-    table(["", *found.names, f"Difference, with its {found.confidence:.0%} interval"], rows)
-    for key, difference in found.differences.items():
-        if difference.note:
-            print(f"{METRICS[key].label}: {difference.note}.")
-    print(f"\n{found.verdict}")
+    _frame(found.table())
+    print(*found.notes, "", found.verdict, sep="\n")
 
 
 def calibration(found: "Calibration") -> None:
-    from drive_risk.evaluation import METRICS
-
-    rows, shown = [], ("collision_rate", "success_rate", "mean_speed")
-    for name, trial in found.trials.items():
-        bound = found.upper_bounds.get(name)
-        figures = ("\n".join(trial.metrics[key].parts(METRICS[key].spec)) for key in shown)
-        rows.append([name, *figures, "not tested" if bound is None else f"{bound:.2%}"])
-    table(["", *(METRICS[key].label for key in shown), "Upper bound on fresh seeds"], rows)
+    _frame(found.table())
     print(f"\n{found.verdict}")
+    if found.checks:
+        print(f"Repeat this check with: --check-seed {found.check_seed}")
     if found.setting is not None:
         print("Use it with: --risk {aleatory}/{epistemic}".format(**found.setting))
 
 
 def stress(found: "StressResult") -> None:
-    print(f"Without the antagonist: collisions {found.collision_rate:.3%}, success {found.success_rate:.1%}.")
+    from drive_risk.evaluation.formatting import figures_text
+
+    print(f"Without the antagonist: {figures_text(vars(found))}.")
     print(
         f"That took {found.training_episodes:,} episodes to train and {found.episodes:,} to estimate; "
         f"plain evaluation needs about {found.plain_episodes:,.0f} for an interval as narrow."
@@ -157,3 +141,9 @@ def agreement(found: "Agreement") -> None:
         more = ", ..." if len(found.differing_seeds) > MAX_LISTED else ""
         print(f"Seeds that differ: {', '.join(map(str, found.differing_seeds[:MAX_LISTED]))}{more}")
     print("The backends agree." if found.ok else "The backends disagree; use --backend highway-env.")
+
+
+def _frame(texts: "pd.DataFrame") -> None:
+    """Print a table of texts, with each interval beneath its value."""
+    rows = ([name, *(cell.replace(" [", "\n[") for cell in cells)] for name, *cells in texts.itertuples())
+    table(["", *texts.columns], rows)

@@ -21,7 +21,9 @@ MARKED_TAIL = 0.05
 RATE_TICKS = (0.0, 1.0, 0.01, 0.1, 0.5, 0.05, 0.25, 0.001, 0.02, 0.005, 0.0001, 0.0005)  # the best first
 TICK_GAP = 0.115  # of an axis's length
 LOG_TICK_GAP = 130  # pixels that a decade needs for ticks at 2 and 5
-CURVES = ("collision_rate", "success_rate", "mean_return")
+CURVES = ("collision_rate", "offroad_rate", "success_rate", "mean_cost", "mean_return")
+
+History = Sequence[Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -116,15 +118,18 @@ def return_strips(entries: Sequence[Entry]) -> dict[str, Any]:
     }
 
 
-def learning_curves(curves: Mapping[str, Sequence[Mapping[str, Any]]]) -> list[dict[str, Any]]:
-    """A chart per metric, with a line and a band for each `SafetyEvalCallback.history`."""
+def learning_curves(curves: Mapping[str, Sequence[History]]) -> list[dict[str, Any]]:
+    """A chart per metric, with a line and a band for each run's `SafetyEvalCallback.history`."""
     height, charts = 240, []
-    last = max(point["timesteps"] for history in curves.values() for point in history)
+    runs = [(name, history) for name, histories in curves.items() for history in histories]
+    last = max(point["timesteps"] for _, history in runs for point in history)
     x = Axis(0, max(last, 1), LEFT, WIDTH - RIGHT, "steps")
     for key in CURVES:
-        figures = {name: _figures(history, key) for name, history in curves.items()}
-        every = np.concatenate(list(figures.values()), axis=1)
-        if key == "collision_rate":
+        drawn = [(name, h, _figures(h, key)) for name, h in runs if all(key in point for point in h)]
+        every = np.concatenate([np.empty((3, 0)), *(figures for *_, figures in drawn)], axis=1)
+        if not drawn or (key == "offroad_rate" and not every[0].any()):
+            continue
+        if key in ("collision_rate", "offroad_rate"):
             y = Axis(0, min(1.0, 1.1 * every.max()), height - BOTTOM, TOP, "%", "root")
         elif key == "success_rate":
             y = Axis(0, 1, height - BOTTOM, TOP, "%")
@@ -132,12 +137,17 @@ def learning_curves(curves: Mapping[str, Sequence[Mapping[str, Any]]]) -> list[d
             finite = every[np.isfinite(every)]
             y = Axis(*padded(finite.min(), finite.max(), 0.05), height - BOTTOM, TOP)
         lines = []
-        for name, history in curves.items():
-            steps, (value, low, high) = x([point["timesteps"] for point in history]), y.clipped(figures[name])
+        for name, history, figures in drawn:
+            steps, (value, low, high) = x([point["timesteps"] for point in history]), y.clipped(figures)
             best = int(np.argmax([point["score"] for point in history]))
-            band = points([*steps, *steps[::-1]], [*low, *high[::-1]])
             lines.append(
-                {"name": name, "line": points(steps, value), "band": band, "best": (steps[best], value[best])}
+                {
+                    "name": name,
+                    "runs": len(curves[name]),
+                    "line": points(steps, value),
+                    "band": points([*steps, *steps[::-1]], [*low, *high[::-1]]),
+                    "best": (steps[best], value[best]),
+                }
             )
         charts.append(
             {"title": METRICS[key].label, "width": WIDTH, "height": height, "x": x, "y": y, "lines": lines}
@@ -145,7 +155,7 @@ def learning_curves(curves: Mapping[str, Sequence[Mapping[str, Any]]]) -> list[d
     return charts
 
 
-def _figures(history: Sequence[Mapping[str, Any]], key: str) -> np.ndarray:
+def _figures(history: History, key: str) -> np.ndarray:
     """Value, low and high over time, [3, points]. JSON holds an unbounded side as None."""
     sides = {"value": math.nan, "low": -math.inf, "high": math.inf}
     return np.array(

@@ -1,23 +1,19 @@
-"""Sort evaluations into scenarios and policies, and write their figures as JSON and CSV."""
+"""Sort evaluations into scenarios and policies."""
 
-import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from drive_risk.envs.baselines import BASELINES
 from drive_risk.envs.scenario import Scenario
 from drive_risk.errors import InputError
-from drive_risk.evaluation import METRICS, Estimate, Evaluation
-from drive_risk.evaluation.comparison import mean_over_runs
+from drive_risk.evaluation import Estimate, Evaluation
+from drive_risk.evaluation.aggregation import means_over_runs
+from drive_risk.evaluation.formatting import shown
 from drive_risk.evaluation.metrics import progress_metric
-from drive_risk.evaluation.storage import FORMAT_VERSION, plain
-from drive_risk.files import spreadsheet_text
 
 CROWD = 8  # with more policies than this on a scenario, only the best of each family is shown in full
 
@@ -41,8 +37,8 @@ class Entry:
 
     @cached_property
     def metrics(self) -> dict[str, Estimate]:
-        """Every figure, averaged over the runs."""
-        return {key: mean_over_runs(self.runs, key) for key in METRICS}
+        """Every figure that was measured, averaged over the runs."""
+        return means_over_runs(self.runs)
 
     def pooled(self, *columns: str) -> pd.DataFrame:
         """These columns of the episodes of all runs."""
@@ -60,6 +56,10 @@ class Section:
     def entry(self, name: str) -> Entry | None:
         """The entry of the policy with this name."""
         return next((entry for entry in self.entries if entry.name == name), None)
+
+    def shown(self, keys: Iterable[str]) -> list[str]:
+        """Those of `keys` that get a column here."""
+        return shown(keys, [entry.metrics for entry in self.entries])
 
     @property
     def progress(self) -> str:
@@ -128,36 +128,3 @@ def _section_for(result: Evaluation, sections: list[Section]) -> Section:
             return section
     sections.append(Section(f"{title} ({len(namesakes) + 1})" if namesakes else title, result.scenario))
     return sections[-1]
-
-
-def write_json(path: Path, sections: list[Section], extras: dict[str, Any]) -> None:
-    """Write every figure of every policy and run, followed by `extras`."""
-    results = [
-        {
-            "policy": entry.name,
-            "scenario": section.title,
-            "metrics": {key: plain(estimate) for key, estimate in entry.metrics.items()},
-            "runs": [run.describe() for run in entry.runs],
-        }
-        for section in sections
-        for entry in section.entries
-    ]
-    content = {"format_version": FORMAT_VERSION, "results": results} | extras
-    path.write_text(json.dumps(content, indent=2, default=str) + "\n", encoding="utf-8")
-
-
-def write_csv(path: Path, sections: list[Section]) -> None:
-    """Write a row per policy, scenario and metric."""
-    rows = [
-        {
-            "policy": spreadsheet_text(entry.name),
-            "scenario": spreadsheet_text(section.title),
-            "runs": len(entry.runs),
-            "metric": key,
-        }
-        | plain(estimate)
-        for section in sections
-        for entry in section.entries
-        for key, estimate in entry.metrics.items()
-    ]
-    pd.DataFrame(rows).to_csv(path, index=False, encoding="utf-8")

@@ -15,11 +15,13 @@ from drive_risk.envs.batch import Batch
 from drive_risk.errors import InputError, unknown_name
 from drive_risk.evaluation import METRICS, Evaluation, Policy
 from drive_risk.evaluation.audit import Audit, audit
+from drive_risk.evaluation.formatting import figures_text, shown, style
 from drive_risk.evaluation.metrics import NEAR_MISS_TTC
 from drive_risk.files import replacing
 from drive_risk.limits import check_count
 from drive_risk.report import charts, scenes
-from drive_risk.report.entries import CROWD, Entry, Section, best_of, sections_of, write_csv, write_json
+from drive_risk.report.data_files import check_report_path, write_csv, write_json
+from drive_risk.report.entries import CROWD, Entry, Section, best_of, sections_of
 from drive_risk.report.frontier import frontier
 from drive_risk.wrappers.episode_log import HARD_BRAKING
 
@@ -29,10 +31,12 @@ COLUMNS = (
     "offroad_rate",
     "success_rate",
     "timeout_rate",
+    "mean_cost",
     "mean_return",
     "cvar_0.05",
     "mean_speed",
 )
+HEADLINE = ("collision_rate", "offroad_rate", "success_rate", "mean_cost", "cvar_0.05", "mean_speed")
 
 
 def write_report(
@@ -40,7 +44,7 @@ def write_report(
     evaluations: Evaluation | Sequence[Evaluation],
     *,
     policies: Mapping[str, Policy] | None = None,
-    curves: Mapping[str, Sequence[Mapping[str, Any]]] | None = None,
+    curves: Mapping[str, charts.History | Sequence[charts.History]] | None = None,
     settings: Mapping[str, Any] | None = None,
     command: str | None = None,
     title: str | None = None,
@@ -49,25 +53,28 @@ def write_report(
 ) -> Path:
     """Write the report to `path`, and its figures to the same name with `.json` and `.csv`.
 
-    Evaluations with the same name and scenario are training runs of one agent, and are averaged. `policies`
+    Those two files are replaced only if they are an earlier report's.
+
+    Evaluations given the same name and scenario are training runs of one agent, and are averaged. `policies`
     maps a name to the policy of its first run; the worst episodes of those are animated, and together they
     are audited on about `audit_steps` steps of highway-env (0 for no audit). `curves` maps a name to its
-    `SafetyEvalCallback.history`. `settings` and `command` record how the results were made.
+    `SafetyEvalCallback.history`, or to a list with one for each run. `settings` and `command` record how the
+    results were made.
 
     Names such as `ppo gamma=0.9` and `ppo gamma=0.99` are settings of one family. Where over eight policies
     drove a scenario, all are in its table and frontier, but only the best are shown in more detail.
     """
     path = Path(path)
-    if path.suffix != ".html":
-        raise InputError(f"a report's file name must end in .html, unlike {path}")
+    check_report_path(path)
     check_count("audit_steps", audit_steps, 0)
     sections = sections_of([evaluations] if isinstance(evaluations, Evaluation) else list(evaluations))
     entries = {entry.name: entry for section in sections for entry in section.entries}
-    curves = {name: history for name, history in (curves or {}).items() if history}
+    histories = {name: runs for name, given in (curves or {}).items() if (runs := _histories(given))}
     drivers = _drivers(policies or {}, entries)
 
     audits = _audits(sections, drivers, audit_steps, progress_bar)
     first = sections[0]
+    lead = best_of(first.entries) if first.crowded else first.entries[0]
     # A table of policies by scenarios is of no use where each scenario has its own policies.
     shared = 2 * sum(len(section.entries) for section in sections) > len(sections) * len(entries)
     html = _template().render(
@@ -75,15 +82,22 @@ def write_report(
         views=[_view(section, drivers) for section in sections],
         entries=sorted(entries.values(), key=lambda entry: entry.number),
         overview=shared and len(sections) > 1,
-        lead=best_of(first.entries) if first.crowded else first.entries[0],
+        lead=lead,
+        headline=shown(HEADLINE if "mean_speed" in lead.metrics else COLUMNS, [lead.metrics]),
         first=first.entries[0].runs[0],
-        training=_training(sections, entries, curves),
+        training=_training(sections, entries, histories),
         audits=audits,
         settings=settings,
         command=command,
     )
     agreement = [{"policy": e.name, "scenario": s.title, **found.counts} for s, e, found in audits]
-    extras = {"audit": agreement, "curves": curves, "settings": settings, "command": command}
+    extras = {
+        "audit": agreement,
+        "curves": {name: runs[0] for name, runs in histories.items()},
+        "curves_by_run": histories,
+        "settings": settings,
+        "command": command,
+    }
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path.with_suffix(".json")) as scratch:
@@ -95,6 +109,12 @@ def write_report(
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from error
     return path
+
+
+def _histories(given: Any) -> list[charts.History]:
+    """One history, or one for each run, as a list of those that have a point."""
+    runs = [given] if given and isinstance(given[0], Mapping) else given or []
+    return [history for history in runs if history]
 
 
 def _drivers(policies: Mapping[str, Policy], entries: Mapping[str, Entry]) -> Mapping[str, Policy]:
@@ -170,11 +190,12 @@ def _view(section: Section, drivers: Mapping[str, Policy]) -> dict[str, Any]:
         "straight": scenes.is_straight(lanes),
         "lanes": [e.round(2).tolist() for e in scenes.outlines(lanes)],
     }
-    notes = [entry.metrics[key].note for key in (*COLUMNS, *METRICS) for entry in section.entries]
-    offroad = any(entry.metrics["offroad_rate"].value for entry in section.entries)
+    notes = [e.metrics[key].note for key in (*COLUMNS, *METRICS) for e in section.entries if key in e.metrics]
     return {
         "section": section,
-        "columns": [key for key in COLUMNS if offroad or key != "offroad_rate"],
+        "columns": section.shown(COLUMNS),
+        "overview": section.shown(("collision_rate", "offroad_rate", section.progress)),
+        "measured": [key for key in METRICS if any(key in entry.metrics for entry in section.entries)],
         "notes": list(dict.fromkeys(filter(None, notes))),
         "frontier": frontier(section),
         "returns": charts.return_strips(section.featured),
@@ -204,10 +225,11 @@ def _template() -> Any:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters["count"] = "{:,}".format
-    environment.filters["written"] = format
     environment.filters["pretty"] = lambda value: json.dumps(value, indent=2, default=str, ensure_ascii=False)
     environment.globals.update(
         METRICS=METRICS,
+        style=style,
+        figures_text=figures_text,
         TAIL=charts.MARKED_TAIL,
         NEAR_MISS_TTC=NEAR_MISS_TTC,
         HARD_BRAKING=HARD_BRAKING,

@@ -63,7 +63,7 @@ def test_a_failed_run_stops_no_other_and_a_rerun_makes_only_that_one(cli, refuse
 
     second = cli("benchmark study.toml --workers 1").out
     assert "2 finished (1 of them earlier), 0 failed" in second
-    assert second.count("median and range of 2 runs") == second.count("rule-based:1.5") == 2
+    assert second.count("mean of 2 runs") == second.count("rule-based:1.5") == 2
     assert kept.stat().st_mtime_ns == written
     assert load(kept).num_timesteps == 128
     assert "intersection-dense" in Path("runs/study/report.html").read_text()

@@ -43,7 +43,7 @@ def test_evaluate_takes_the_run_s_scenario_and_another_risk(cli, run_folder):
     assert "intersection-hazards: 30 episodes" in own and "reckless" in own
     model = load(run_folder)
     model.set_risk("cvar:0.05", "mean")
-    speed = f"{evaluate(model, 'intersection-hazards', episodes=30).mean_speed.value:.2f}"
+    speed = evaluate(model, "intersection-hazards", episodes=30).mean_speed.parts()[0]
     averse = cli("evaluate run --episodes 30 --risk CVaR:0.05/mean --no-baselines").out
     speeds = [re.search(r"^run.* (\S+)$", table, re.MULTILINE)[1] for table in (averse, own)]
     assert speeds[0] == speed != speeds[1]

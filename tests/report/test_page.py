@@ -2,6 +2,7 @@ import csv
 import json
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -76,7 +77,7 @@ def test_it_loads_offline_without_errors_and_fits_the_screen(browser, report, re
         FORMULA,
         "cautious",
     ]
-    assert f"{results[1].collision_rate.value:.2%}" in page.inner_text(".headline")
+    assert results[1].collision_rate.parts("%")[0] in page.inner_text(".headline")
     assert page.locator("#scenario-2 .crash").count() == results[-1].ended("collision").sum()
     assert "4 of 4 episodes ended the same way" in page.inner_text("#audit")
 
@@ -135,3 +136,49 @@ def test_bad_input_writes_nothing(results, tmp_path):
         with pytest.raises(InputError, match=message):
             write_report(tmp_path / name, evaluations, **options)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", b"policy,score\nmine,1\n"),
+        ("a.csv", b"policy,scenario,runs,metric,value,low,high,episodes,note,my remark\n"),
+        ("a.csv", b""),
+        ("a.json", b'{"format_version": 1, "results": []}'),
+        ("a.json", b"[1]"),
+        ("a.json", b"\xff\x00\x01"),
+    ],
+)
+def test_a_users_own_file_beside_the_page_is_never_replaced(results, tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(InputError, match=f"{name}, which exists"):
+        write_report(tmp_path / "a.html", results[1], policies={NAME: pytest.fail})
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {name: content}
+
+
+def test_the_files_of_an_earlier_report_are_replaced(results, tmp_path):
+    for name in ("report.json", "report.csv"):
+        shutil.copy(Path(__file__).parents[1] / "fixtures" / "v1" / name, tmp_path)
+    for name in ("second", "third"):
+        write_report(tmp_path / "report.html", replace(results[1], name=name))
+        assert all(name in path.read_text(encoding="utf-8") for path in tmp_path.iterdir())
+
+
+def test_every_runs_learning_curve_is_drawn(results, tmp_path):
+    runs = [[point(0, 0.4), point(5000, rate)] for rate in (0.1, 0.2, 0.3)]
+    path = write_report(tmp_path / "a.html", results[2:4], curves={FORMULA: [*runs, []]})
+    html = path.read_text(encoding="utf-8")
+    assert html.count('<g class="curve') == 3 * 3 and "Off road during training" not in html
+    assert json.loads(path.with_suffix(".json").read_text())["curves_by_run"][FORMULA] == runs
+
+
+def test_off_road_shows_wherever_it_occurs(browser, results, tmp_path):
+    episodes = results[1].episodes.copy()
+    episodes.loc[:9, "outcome"] = "offroad"
+    history = [point(0, 0.4) | {"offroad_rate": point(0, 0.2)["collision_rate"]}]
+    evaluations = [replace(results[1], episodes=episodes), results[-1]]
+    page = browser.new_page()
+    page.goto(write_report(tmp_path / "a.html", evaluations, curves={NAME: history}).as_uri())
+    assert "Off road\n25%" in page.inner_text(".headline")
+    places = ("#overview", "#scenario-1 .results", "#training", "#scenario-2 .results")
+    assert [page.inner_text(place).lower().count("off road") for place in places] == [1, 1, 1, 0]

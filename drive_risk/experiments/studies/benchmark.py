@@ -28,7 +28,6 @@ from drive_risk.experiments.studies.study_file import (
     plan_trials,
     read_study,
 )
-from drive_risk.experiments.studies.summary import Row, summarise, write_summary
 from drive_risk.files import read_document, replacing
 from drive_risk.limits import MAX_THREADS, check_count
 from drive_risk.runs import checkpoints, load
@@ -40,6 +39,7 @@ from drive_risk.tables import flatten
 
 if TYPE_CHECKING:
     from drive_risk.evaluation import Evaluation
+    from drive_risk.experiments.studies.summary import Row
 
 STUDY_FILE = "study.json"
 CONNECT_TIMEOUT = 10  # s
@@ -51,7 +51,7 @@ class Benchmark(NamedTuple):
 
     folder: Path
     results: list["Evaluation"]
-    summary: list[Row]
+    summary: list["Row"]
     finished: int
     skipped: int
     failures: dict[Path, str]
@@ -201,9 +201,10 @@ def _scenarios(trials: list[Trial]) -> list[tuple[Scenario, Conditions]]:
     return list(found.values())
 
 
-def _gather(folder: Path, trials: list[Trial]) -> tuple[list["Evaluation"], list[Row]]:
+def _gather(folder: Path, trials: list[Trial]) -> tuple[list["Evaluation"], list["Row"]]:
     """The evaluations of finished runs, and a row of the summary for each setting and scenario."""
     from drive_risk.evaluation import Evaluation
+    from drive_risk.experiments.studies.summary import summarise
 
     settings: dict[str, list[Trial]] = {}
     for trial in trials:
@@ -222,7 +223,7 @@ def _gather(folder: Path, trials: list[Trial]) -> tuple[list["Evaluation"], list
     return results, rows
 
 
-def _showcases(trials: list[Trial], rows: list[Row]) -> list[Trial]:
+def _showcases(trials: list[Trial], rows: list["Row"]) -> list[Trial]:
     """For each agent and scenario, the first run of the setting with the highest mean return there."""
     returns = {
         (r["tested_on"], r["setting"]): r["mean_return"] for r in rows if r["tested_on"] == r["trained_on"]
@@ -241,7 +242,8 @@ def _report(
     failures: dict[Path, str],
     command: str,
     progress_bar: bool,
-) -> tuple[list["Evaluation"], list[Row]]:
+) -> tuple[list["Evaluation"], list["Row"]]:
+    from drive_risk.experiments.studies.summary import summarise, write_summary
     from drive_risk.report import write_report
 
     results, rows = _gather(folder, trials)
