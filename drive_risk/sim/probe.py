@@ -16,6 +16,7 @@ _READ = ("x", "y", "heading", "speed", "half_length", "half_width", "is_ego", "c
 _WALLED = (ParkingEnv, RandomRoadEnv)
 # With one of these set, highway-env ends the episode when it finds the ego off its closest lane.
 _OFFROAD_ENDINGS = ("offroad_terminal", "terminate_off_road")
+_CORNER, _CORNER_ANGLE = 1.0, np.radians(15)  # m from both lanes, and the least angle between them
 _DEFAULT_LIMIT = 20.0  # m/s, highway-env's own for a straight lane
 
 
@@ -91,9 +92,7 @@ class Probe:
         """Whether the ego is on any lane, its heading against its own lane's, and the speed open to it."""
         ego = self.env.vehicle
         s, lateral = ego.lane.local_coordinates(ego.position)
-        on_road = self._on_own_lane(s, lateral) or any(
-            lane.on_lane(ego.position) for lane in self.env.road.network.lanes_list()
-        )
+        on_road = self._on_own_lane(s, lateral) or _paved(self.env.road.network.lanes_list(), ego.position)
         limit = min(ego.lane.speed_limit or _DEFAULT_LIMIT, self._top_speed)
         return on_road, float(ego.heading - ego.lane.heading_at(s)), float(limit)
 
@@ -103,6 +102,14 @@ class Probe:
         if ego.lane_index[1] not in self.env.road.network.graph:
             s = min(s, ego.lane.length)
         return self._walled or bool(ego.lane.on_lane(ego.position, s, lateral))
+
+
+def _paved(lanes: list[Any], point: np.ndarray) -> bool:
+    """On any lane, or in the corner between two that meet at an angle, which highway-env's drivers cut."""
+    near = [lane for lane in lanes if lane.on_lane(point, margin=_CORNER)]
+    headings = np.array([lane.heading_at(lane.local_coordinates(point)[0]) for lane in near])
+    at_an_angle = np.abs(np.sin(headings - headings[:, None])) > np.sin(_CORNER_ANGLE)
+    return bool(at_an_angle.any()) or any(lane.on_lane(point) for lane in near)
 
 
 def _doomed(body: Any) -> bool:
