@@ -156,11 +156,12 @@ class Scenario(Table):
 
     @property
     def return_range(self) -> tuple[float, float] | None:
-        """Bounds on an episode's undiscounted return; None under a stock reward."""
+        """Bounds on an episode's undiscounted return; None if it has none, or is a user's class's own."""
+        from drive_risk.envs.stock_returns import stock_return_range
         from drive_risk.sim.config import step_limit
 
         if self.stock:
-            return None
+            return stock_return_range(self)
         pay = self.reward
         seconds = (step_limit(self.base, self.config) or 0) / self.config["policy_frequency"]
         prizes = [pay.collision, pay.offroad, pay.success, pay.timeout]

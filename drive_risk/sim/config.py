@@ -12,6 +12,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from highway_env.envs.common import action, observation
 from highway_env.envs.common.abstract import AbstractEnv
 from highway_env.utils import class_from_path
+from highway_env.vehicle.controller import MDPVehicle
 
 from drive_risk.errors import InputError, unknown_name
 from drive_risk.tables import merge
@@ -84,6 +85,26 @@ def step_limit(env_id: str, config: Mapping[str, Any]) -> int | None:
         clock = np.cumsum(np.full(ticks, 1 / config["policy_frequency"]))
         limits.append(int(np.searchsorted(clock, config["duration"])) + 1)
     return min((limit for limit in limits if limit), default=None)
+
+
+def is_shipped(env_class: type) -> bool:
+    """Whether a class is highway-env's or this package's, so that what it does with its config is known."""
+    return env_class.__module__.partition(".")[0] in ("highway_env", "drive_risk")
+
+
+def target_speeds(config: Mapping[str, Any]) -> list[float]:
+    """The speeds among which meta-actions choose."""
+    return config["action"].get("target_speeds") or MDPVehicle.DEFAULT_TARGET_SPEEDS.tolist()
+
+
+def top_speed(config: Mapping[str, Any]) -> float:
+    """The fastest that the ego can be made to drive, forward or back."""
+    action = config["action"]
+    if action["type"] == "DiscreteMetaAction":
+        return max(map(abs, target_speeds(config)))
+    limit = max(map(abs, action.get("speed_range") or [MDPVehicle.MAX_SPEED]))
+    # The limit acts only once it is passed, one frame's acceleration later.
+    return limit + max(map(abs, action.get("acceleration_range") or [5])) / config["simulation_frequency"]
 
 
 def _plain(value: Any) -> Any:
