@@ -17,8 +17,10 @@ from drive_risk import evaluate, load
 from drive_risk.errors import InputError
 from drive_risk.runs import checkpoints
 from drive_risk.runs import folder as folders
-from drive_risk.runs.folder import MODEL_FILE, Run, read_run, run_folder, slug, write_run
+from drive_risk.runs.folder import MODEL_FILE, run_folder, slug
 from drive_risk.runs.models import build
+from drive_risk.runs.plan import stored_plan
+from drive_risk.runs.run_file import Run, read_run, write_run
 
 MAX_BYTES = 1_000_000
 CHECKED_EPISODES = 200
@@ -58,7 +60,7 @@ def ship(source: str | Path, name: str) -> Path:
 
 def _lean(model: Any, run: Run) -> dict[str, dict[str, Any]]:
     """Its state, with unused optimisers and a target network that shares the online one's storage."""
-    unused = build(run, seed=None, device="cpu", backend="auto", n_threads=1).get_parameters()
+    unused = build(stored_plan(run), device="cpu").get_parameters()
     return {
         name: unused[name]
         if "param_groups" in state

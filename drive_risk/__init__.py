@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from drive_risk.evaluation import calibrate as calibrate
     from drive_risk.evaluation import compare as compare
     from drive_risk.evaluation import evaluate as evaluate
-    from drive_risk.runs import load as load
+    from drive_risk.runs.checkpoints import load as load
 
 __version__ = "0.2.0"
 
@@ -34,7 +34,7 @@ _HOMES = {
     "Estimate": "evaluation",
     "compare": "evaluation",
     "calibrate": "evaluation",
-    "load": "runs",
+    "load": "runs.checkpoints",
     "Sentinel": "agents.sentinel",
     "CARL": "agents.carl",
     "ERSBI": "agents.ersbi",

@@ -1,6 +1,7 @@
 """Errors whose message is written for the user."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib import import_module
 from types import ModuleType
@@ -17,6 +18,15 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
     nearest = [folded[match] for match in get_close_matches(str(name).casefold(), folded, n=1)]
     hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(names)}"
     return InputError(f"unknown {kind} {name!r}; {hint}")
+
+
+@contextmanager
+def naming(subject: str) -> Iterator[None]:
+    """Say, of an `InputError` in the block, which of several things it is about."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{subject}: {error}") from error
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

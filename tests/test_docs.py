@@ -37,7 +37,8 @@ import drive_risk.report
 from drive_risk import make_vec_env
 from drive_risk.cli import app, main
 from drive_risk.envs.scenario import load_scenario
-from drive_risk.experiments.studies.study_file import plan_trials, read_study
+from drive_risk.experiments.studies.study_file import read_study
+from drive_risk.experiments.studies.trials import plan_trials
 from drive_risk.risk import MEASURES
 from drive_risk.runs.plan import flatten, plan
 

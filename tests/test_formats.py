@@ -22,8 +22,8 @@ from drive_risk.envs.scenario import load_scenario
 from drive_risk.errors import InputError
 from drive_risk.report import write_report
 from drive_risk.runs.effort import read_effort
-from drive_risk.runs.folder import read_run
 from drive_risk.runs.models import wrappers
+from drive_risk.runs.run_file import read_run
 
 COMPOSITE, STATIC = "sentinel-objective=composite", "sentinel-objective=static"
 OURS = {

@@ -1,8 +1,10 @@
 """The `drive-risk` command. Each subcommand parses its arguments, calls one function and prints the result.
 
-A subcommand imports that function only when it runs, so that `--help` and mistakes are answered at once.
+A subcommand checks its names and files before it imports that function, which takes seconds.
 """
 
+import atexit
+import gc
 import io
 import logging
 import sys
@@ -14,8 +16,8 @@ import typer
 from drive_risk import __version__
 from drive_risk.cli import questions, training
 from drive_risk.errors import InputError
-from drive_risk.runs.startup import spare_the_collector
 
+GC_THRESHOLD = 100_000  # new objects between collections
 TORCH_OUT_OF_MEMORY = ("can't allocate memory", "out of memory")  # on the CPU, and on a GPU
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -46,8 +48,9 @@ def start(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line and return its exit status. A mistake is one line on stderr, and status 2."""
-    if arguments is None:  # this process is the command
-        spare_the_collector()
+    if arguments is None:  # this process is the command; collecting torch's objects is a third of a short one
+        gc.set_threshold(GC_THRESHOLD)
+        atexit.register(gc.freeze)
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # a pipe on Windows cannot otherwise take every name

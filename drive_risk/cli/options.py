@@ -1,17 +1,16 @@
 """Parsers, and the options that several commands share."""
 
-import inspect
 import re
 import tomllib
 from collections.abc import Callable, Collection
 from decimal import Decimal, InvalidOperation
-from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from drive_risk.errors import InputError, unknown_name
+from drive_risk.limits import MAX_EPISODES, MAX_SEED, MAX_THREADS
 
 MAX_DIGITS = 18
 
@@ -68,8 +67,13 @@ def settings(pairs: list[str] | None) -> dict[str, Any]:
     return found
 
 
-def number(*names: str, help: str) -> Any:
-    return typer.Option(*names, parser=count, metavar="N", help=help)
+def number(least: int = 0, most: int = MAX_SEED, *, help: str) -> Any:
+    def parse(text: str) -> int:
+        if not least <= count(text) <= most:
+            raise typer.BadParameter(f"{text} is not from {least:,} to {most:,}")
+        return count(text)
+
+    return typer.Option(parser=parse, metavar="N", help=help)
 
 
 def fraction(*names: str, help: str) -> Any:
@@ -80,8 +84,26 @@ def text(*names: str, metavar: str, help: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=help)
 
 
-def location(metavar: str, help: str) -> Any:
-    return typer.Option(parser=lambda given: Path(given).expanduser(), metavar=metavar, help=help)
+def new_file(text: str) -> Path:
+    path = Path(text).expanduser()
+    if path.is_dir() or not path.parent.is_dir():
+        raise typer.BadParameter(f"name a file in a folder that exists, unlike {path}")
+    return path
+
+
+def old_file(text: str) -> Path:
+    path = Path(text).expanduser()
+    if not path.is_file():
+        raise typer.BadParameter(f"there is no file {path}")
+    return path
+
+
+def folder(help: str) -> Any:
+    return typer.Option(parser=lambda text: Path(text).expanduser(), metavar="DIR", help=help)
+
+
+def file(parser: Callable[[str], Path], help: str) -> Any:
+    return typer.Option(parser=parser, metavar="FILE", help=help)
 
 
 POLICY = "A run folder, pretrained:NAME, a baseline (cautious, reckless, rule-based) or an SB3 zip."
@@ -96,7 +118,9 @@ Backend = Annotated[str, _BACKEND]
 AnyBackend = Annotated[str | None, _BACKEND]
 Confidence = Annotated[float, fraction(help="The confidence level.")]
 Device = Annotated[str, text(metavar="NAME", help="The torch device: auto, cpu, cuda, ...")]
-Episodes = Annotated[int | None, number(help="Episodes to evaluate: 10,000 by default, 200 on highway-env.")]
+Episodes = Annotated[
+    int | None, number(1, MAX_EPISODES, help="Episodes to evaluate: 10,000 by default, 200 on highway-env.")
+]
 Policy = Annotated[str, typer.Argument(metavar="POLICY", help=POLICY)]
 Policies = Annotated[list[str], typer.Argument(metavar="POLICY...", help=POLICY)]
 Risk = Annotated[
@@ -105,35 +129,6 @@ Risk = Annotated[
 Scenario = Annotated[str, typer.Argument(metavar="SCENARIO", help=SCENARIO)]
 ScenarioOption = Annotated[str | None, text(metavar="NAME", help=f"{SCENARIO} By default, the run's own.")]
 Seed = Annotated[int, number(help="The seed of the first episode.")]
-Threads = Annotated[int | None, number(help="Threads, or highway-env processes. One per core by default.")]
-
-
-def _opening_options(
-    trust_pickle: Annotated[
-        bool, typer.Option("--trust-pickle", help="Open SB3 zips, which can run any code.")
-    ] = False,
-    vec_normalize: Annotated[
-        Path | None, location("FILE", "The VecNormalize statistics of an SB3 zip.")
-    ] = None,
-    frame_stack: Annotated[
-        int | None, number(help="The n_stack of the VecFrameStack that an SB3 zip trained under.")
-    ] = None,
-    device: Device = "auto",
-) -> None:
-    """Its signature lists the options of every command that opens a policy."""
-
-
-def opens_policies(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command those options. It receives them together, as its argument `opening`."""
-    shared, signature = inspect.signature(_opening_options).parameters, inspect.signature(command)
-
-    @wraps(command, assigned=("__name__", "__doc__"))
-    def with_options(**arguments: Any) -> None:
-        from drive_risk.runs.policies import Opening
-
-        command(opening=Opening(**{name: arguments.pop(name) for name in shared}), **arguments)
-
-    own = [parameter for name, parameter in signature.parameters.items() if name != "opening"]
-    vars(with_options).clear()  # or typer reads the annotations of the wrapped command
-    vars(with_options)["__signature__"] = signature.replace(parameters=[*own, *shared.values()])
-    return with_options
+Threads = Annotated[
+    int | None, number(1, MAX_THREADS, help="Threads, or highway-env processes. One per core by default.")
+]

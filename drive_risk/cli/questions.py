@@ -4,22 +4,24 @@ import shlex
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from drive_risk.cli import options as opt
-from drive_risk.limits import FINAL_SEED
-
-if TYPE_CHECKING:
-    from drive_risk.runs.policies import Opening
+from drive_risk.cli.policies import find_policy, find_side, opens_policies
+from drive_risk.envs.scenario import find_scenario, preset_names
+from drive_risk.errors import InputError
+from drive_risk.limits import FINAL_SEED, MAX_EPISODES, MAX_TRAINING_EPISODES, check_fraction
+from drive_risk.runs.folder import check_empty
+from drive_risk.runs.sources import Opening, split_risk
 
 SIDE = f"{opt.POLICY} For several training seeds: a folder of runs, or a list with commas."
 
 
-@opt.opens_policies
+@opens_policies
 def evaluate(
-    opening: "Opening",
+    opening: Opening,
     context: typer.Context,
     policies: opt.Policies,
     scenario: Annotated[
@@ -28,21 +30,25 @@ def evaluate(
     ] = None,
     episodes: opt.Episodes = None,
     seed: opt.Seed = FINAL_SEED,
-    out: Annotated[Path | None, opt.location("DIR", "Write a report and the episodes here.")] = None,
+    out: Annotated[Path | None, opt.folder("Write a report and the episodes here.")] = None,
     baselines: Annotated[bool, typer.Option(help="Show the scripted baselines too.")] = True,
     risk: opt.Risk = None,
     backend: opt.Backend = "auto",
     threads: opt.Threads = None,
 ) -> None:
     """Measure policies on scenarios, all on the same episodes."""
+    if out is not None:
+        check_empty(out)
+    sources, named = [find_policy(text) for text in dict.fromkeys(policies)], _named(*scenario or [])
+    opening = replace(opening, risk=risk)
     from drive_risk.cli import printing
     from drive_risk.experiments.evaluations import Conditions, evaluate_policies
 
     results = evaluate_policies(
-        policies,
-        scenario or [],
+        sources,
+        named,
         Conditions(episodes, seed, backend, threads, progress_bar=sys.stderr.isatty()),
-        replace(opening, risk=risk),
+        opening,
         baselines=baselines,
         out=out,
         command=shlex.join(["drive-risk", *context.obj]),
@@ -59,43 +65,53 @@ def scenarios(
 ) -> None:
     """List the presets, or show everything about one scenario."""
     from drive_risk.cli import printing
-    from drive_risk.envs.scenario import find_scenario, load_scenario, preset_names
 
     if scenario is None:
         printing.scenarios([find_scenario(name) for name in preset_names()])
     else:
+        find_scenario(scenario)
+        from drive_risk.envs.scenario import load_scenario
+
         print(load_scenario(scenario).model_dump_json(indent=2))
 
 
-@opt.opens_policies
+@opens_policies
 def replay(
-    opening: "Opening",
+    opening: Opening,
     policy: opt.Policy,
     scenario: opt.ScenarioOption = None,
     seed: Annotated[
         int | None, opt.number(help="The episode's seed. By default, the run's worst episode.")
     ] = None,
-    failures: Annotated[Path | None, opt.location("FILE", "Replay a failure that stress wrote here.")] = None,
-    failure: Annotated[int | None, opt.number(help="The failure's number; 1 by default.")] = None,
-    out: Annotated[Path | None, opt.location("FILE", "A .gif or .mp4; in the run folder by default.")] = None,
+    failures: Annotated[
+        Path | None, opt.file(opt.old_file, "Replay a failure that stress wrote here.")
+    ] = None,
+    failure: Annotated[int | None, opt.number(1, help="The failure's number; 1 by default.")] = None,
+    out: Annotated[
+        Path | None, opt.file(opt.new_file, "A .gif or .mp4; in the run folder by default.")
+    ] = None,
     risk: opt.Risk = None,
     backend: opt.Backend = "auto",
 ) -> None:
     """Write one episode as a real-time GIF or MP4."""
+    if failures is None and failure is not None:
+        raise InputError("--failure needs --failures FILE, the file that drive-risk stress wrote")
+    if failures is not None and (seed is not None or scenario is not None):
+        raise InputError("a failure has its own seed and scenario; leave out --seed and --scenario")
+    source, named, opening = find_policy(policy), _named(scenario), replace(opening, risk=risk)
     from drive_risk.cli import printing
     from drive_risk.experiments.failures import replay_policy
 
-    opening = replace(opening, risk=risk)
     path, result = replay_policy(
-        policy, scenario, opening, seed=seed, failures=failures, failure=failure, backend=backend, out=out
+        source, named, opening, seed=seed, failures=failures, number=failure or 1, backend=backend, out=out
     )
     printing.episode(result)
     print(f"Replay: {path}")
 
 
-@opt.opens_policies
+@opens_policies
 def compare(
-    opening: "Opening",
+    opening: Opening,
     a: Annotated[str, typer.Argument(metavar="A", help=SIDE)],
     b: Annotated[str, typer.Argument(metavar="B", help="Likewise.")],
     scenario: opt.ScenarioOption = None,
@@ -106,16 +122,18 @@ def compare(
     threads: opt.Threads = None,
 ) -> None:
     """Test whether A or B collides less, on the same episodes."""
+    check_fraction("confidence", confidence)
+    sides, named = [(text, find_side(text)) for text in (a, b)], _named(scenario)
     from drive_risk.cli import printing
     from drive_risk.experiments.evaluations import Conditions, compare_policies
 
     conditions = Conditions(episodes, seed, backend, threads, progress_bar=sys.stderr.isatty())
-    printing.comparison(compare_policies(a, b, scenario, conditions, opening, confidence))
+    printing.comparison(compare_policies(sides, named, conditions, opening, confidence))
 
 
-@opt.opens_policies
+@opens_policies
 def calibrate(
-    opening: "Opening",
+    opening: Opening,
     policies: opt.Policies,
     max_collision_rate: Annotated[float, opt.fraction(help="The limit to certify, such as 0.01 or 1%.")],
     risk: Annotated[
@@ -124,7 +142,7 @@ def calibrate(
     ] = None,
     scenario: opt.ScenarioOption = None,
     episodes: Annotated[
-        int | None, opt.number(help="Episodes to choose on, and as many to certify on.")
+        int | None, opt.number(1, MAX_EPISODES, help="Episodes to choose on, and as many to certify on.")
     ] = None,
     confidence: opt.Confidence = 0.95,
     backend: opt.Backend = "auto",
@@ -135,47 +153,49 @@ def calibrate(
     Of one Sentinel's settings, or of several policies, finds the most successful one that qualifies, or
     the fastest where the scenario has no goal.
     """
+    sources, named = [find_policy(text) for text in dict.fromkeys(policies)], _named(scenario)
+    settings = {"settings": [split_risk(text) for text in risk]} if risk else {}
     from drive_risk.cli import printing
     from drive_risk.experiments.evaluations import CALIBRATION_SEED, Conditions, calibrate_policies
 
     found = calibrate_policies(
-        policies,
-        scenario,
+        sources,
+        named,
         Conditions(episodes, CALIBRATION_SEED, backend, threads, progress_bar=sys.stderr.isatty()),
         opening,
         max_collision_rate=max_collision_rate,
-        risks=risk or [],
         confidence=confidence,
+        **settings,
     )
     printing.calibration(found)
 
 
-@opt.opens_policies
+@opens_policies
 def stress(
-    opening: "Opening",
+    opening: Opening,
     policy: opt.Policy,
     scenario: Annotated[
         str | None, opt.text(metavar="NAME", help="One with disturbances. By default, the run's own.")
     ] = None,
-    episodes: Annotated[int | None, opt.number(help="Episodes behind the estimate.")] = None,
-    training_episodes: Annotated[int | None, opt.number(help="Episodes that train the antagonist.")] = None,
+    episodes: Annotated[int | None, opt.number(1, MAX_EPISODES, help="Episodes behind the estimate.")] = None,
+    training_episodes: Annotated[
+        int | None, opt.number(0, MAX_TRAINING_EPISODES, help="Episodes that train the antagonist.")
+    ] = None,
     seed: opt.Seed = FINAL_SEED,
     out: Annotated[
-        Path | None, opt.location("FILE", "For the failures; in the run folder by default.")
+        Path | None, opt.file(opt.new_file, "For the failures; in the run folder by default.")
     ] = None,
     risk: opt.Risk = None,
     backend: opt.Backend = "auto",
     threads: opt.Threads = None,
 ) -> None:
     """Find a policy's rare crashes and estimate their rate."""
+    source, named, opening = find_policy(policy), _named(scenario), replace(opening, risk=risk)
     from drive_risk.cli import printing
     from drive_risk.experiments.failures import Conditions, stress_policy
 
     conditions = Conditions(episodes, seed, backend, threads, progress_bar=sys.stderr.isatty())
-    opening = replace(opening, risk=risk)
-    path, result = stress_policy(
-        policy, scenario, conditions, opening, training_episodes=training_episodes, out=out
-    )
+    path, result = stress_policy(source, named, conditions, opening, training_episodes, out)
     printing.stress(result)
     print(f"Failures: {path}")
     if result.failures:
@@ -189,12 +209,15 @@ def verify(
     seed: opt.Seed = 0,
 ) -> None:
     """Replay seeds on the compiled engine and on highway-env. Exits with 1 if they disagree."""
+    find_scenario(scenario)
     from drive_risk.cli import printing
-    from drive_risk.envs.scenario import load_scenario
-
-    found = load_scenario(scenario)  # before the engine is imported
     from drive_risk.envs.verify import verify
 
-    agreement = verify(found, episodes=episodes, seed=seed)
+    agreement = verify(scenario, episodes=episodes, seed=seed)
     printing.agreement(agreement)
     raise typer.Exit(0 if agreement.ok else 1)
+
+
+def _named(*scenarios: str | None) -> list[str]:
+    """The names that are given, once each is known to be found."""
+    return [name for name in scenarios if name is not None and find_scenario(name)]

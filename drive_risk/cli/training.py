@@ -3,12 +3,19 @@
 import shlex
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from drive_risk.cli import options as opt
+from drive_risk.envs.scenario import find_scenario
+from drive_risk.errors import InputError
+from drive_risk.experiments.studies.study_file import read_study
+from drive_risk.limits import MAX_RUN_SEED, MAX_THREADS
 from drive_risk.runs.catalogue import AGENTS
+from drive_risk.runs.folder import choose_folder
+from drive_risk.runs.recipes import RECIPES, check_values
+from drive_risk.tables import unflatten
 
 INTERRUPTED = 130  # the shell's status for Ctrl-C
 
@@ -25,13 +32,11 @@ def train(
     ] = None,
     recipe: Annotated[
         str | None,
-        typer.Option(
-            parser=opt.one_of("recipe", ("quick", "full")), metavar="NAME", help="quick (default) or full."
-        ),
+        typer.Option(parser=opt.one_of("recipe", RECIPES), metavar="NAME", help="quick (default) or full."),
     ] = None,
     steps: Annotated[int | None, opt.number(help="Training steps, in place of the recipe's.")] = None,
-    seed: Annotated[int | None, opt.number(help="The run's seed; 0 by default.")] = None,
-    out: Annotated[Path | None, opt.location("DIR", "The run folder; a new one in runs/ by default.")] = None,
+    seed: Annotated[int | None, opt.number(0, MAX_RUN_SEED, help="The run's seed; 0 by default.")] = None,
+    out: Annotated[Path | None, opt.folder("The run folder; a new one in runs/ by default.")] = None,
     static_cvar: Annotated[
         float | None, opt.fraction(help="Maximise the mean of this worst share of returns.")
     ] = None,
@@ -53,39 +58,38 @@ def train(
     flags = {"steps": steps, "static_cvar": static_cvar, "collision_budget": collision_budget}
     changes = opt.settings(overrides) | {key: value for key, value in flags.items() if value is not None}
     asked = {"agent": agent, "recipe": recipe, "seed": seed, "episodes": episodes, "backend": backend}
-    request = {key: value for key, value in asked.items() if value is not None}
+    request: dict[str, Any] = {key: value for key, value in asked.items() if value is not None}
+    request["overrides"] = changes
+    check_values(unflatten(changes))
+    folder = choose_folder(out, scenario, agent or "sentinel", seed or 0, resume)
+    if not resume:
+        find_scenario(scenario)
     from drive_risk.cli import printing
-    from drive_risk.runs import training
+    from drive_risk.runs.plan import plan, replan
+    from drive_risk.runs.training import Interrupted, complete
 
+    planned = replan(folder, scenario, **request) if resume else plan(scenario, **request)
     try:
-        done = training.train(
-            scenario,
-            out,
-            resume=resume,
-            device=device,
-            n_threads=threads,
-            progress_bar=sys.stderr.isatty(),
-            overrides=changes,
-            **request,
+        done = complete(
+            folder, planned, resume=resume, device=device, n_threads=threads, progress_bar=sys.stderr.isatty()
         )
-    except training.Interrupted as stopped:
-        command = shlex.join(
-            ["drive-risk", "train", stopped.run.source, "--out", str(stopped.folder), "--resume"]
-        )
-        print(f"Stopped, and saved in {stopped.folder}. Continue with: {command}", file=sys.stderr)
+    except Interrupted:
+        command = shlex.join(["drive-risk", "train", planned.run.source, "--out", str(folder), "--resume"])
+        print(f"Stopped, and saved in {folder}. Continue with: {command}", file=sys.stderr)
         raise typer.Exit(INTERRUPTED) from None
     printing.results(done.results)
-    print(*done.notes, f"Report: {done.folder / 'report.html'}", sep="\n")
-    print("Watch its worst episode:", shlex.join(["drive-risk", "replay", str(done.folder)]))
+    print(*done.notes, f"Report: {folder / 'report.html'}", sep="\n")
+    print("Watch its worst episode:", shlex.join(["drive-risk", "replay", str(folder)]))
 
 
 def benchmark(
     study: Annotated[
         Path, typer.Argument(metavar="STUDY.toml", help="Agents, settings, scenarios and seeds.")
     ],
-    out: Annotated[Path | None, opt.location("DIR", "The study's folder; runs/STUDY by default.")] = None,
+    out: Annotated[Path | None, opt.folder("The study's folder; runs/STUDY by default.")] = None,
     workers: Annotated[
-        int | None, opt.number(help="Runs at a time on this machine; one per core by default.")
+        int | None,
+        opt.number(1, MAX_THREADS, help="Runs at a time on this machine; one per core by default."),
     ] = None,
     scheduler: Annotated[
         str | None, opt.text(metavar="ADDRESS", help="Run on this dask cluster instead.")
@@ -93,11 +97,20 @@ def benchmark(
     device: opt.Device = "auto",
 ) -> None:
     """Make a study's missing runs and write one report. Exits with 1 if a run failed."""
+    if workers is not None and scheduler is not None:
+        raise InputError("--workers is for this machine; a cluster has its own workers")
+    described = read_study(study)
     from drive_risk.cli import printing
     from drive_risk.experiments.studies import benchmark
 
     done = benchmark.benchmark(
-        study, out, workers=workers, scheduler=scheduler, device=device, progress_bar=sys.stderr.isatty()
+        described,
+        study,
+        out,
+        workers=workers,
+        scheduler=scheduler,
+        device=device,
+        progress_bar=sys.stderr.isatty(),
     )
     printing.results(done.results)
     printing.efforts(done.summary)

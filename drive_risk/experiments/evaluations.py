@@ -1,62 +1,46 @@
 """Evaluate, compare and calibrate policies that are named as on the command line."""
 
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import drive_risk.report
 from drive_risk.envs.scenario import Scenario
-from drive_risk.errors import InputError
-from drive_risk.limits import (
-    CHOICE_SEED,
-    MAX_EPISODES,
-    check_fraction,
-)
+from drive_risk.errors import InputError, naming
+from drive_risk.evaluation import Calibration, Comparison, Evaluation, calibrate, compare
+from drive_risk.limits import CHOICE_SEED, MAX_EPISODES
 from drive_risk.runs.conditions import Conditions, audit_steps, baselines_of
-from drive_risk.runs.folder import REPORT_FILE, check_empty, slug, writing
-from drive_risk.runs.policies import (
-    Opening,
-    Source,
-    choose_scenario,
-    choose_scenarios,
-    find_policy,
-    find_side,
-    split_risk,
-)
-
-if TYPE_CHECKING:
-    from drive_risk.evaluation import Calibration, Comparison, Evaluation
+from drive_risk.runs.folder import REPORT_FILE, slug, writing
+from drive_risk.runs.policies import choose_scenario, choose_scenarios, open_policy
+from drive_risk.runs.sources import Opening, Source
 
 CALIBRATION_SEED = CHOICE_SEED + MAX_EPISODES  # past every seed that chose a checkpoint
 
 
 def evaluate_policies(
-    policies: list[str],
-    scenarios: list[str],
+    sources: list[Source],
+    named: list[str],
     conditions: Conditions,
     opening: Opening,
     *,
     baselines: bool = True,
     out: Path | None = None,
     command: str | None = None,
-) -> list["Evaluation"]:
+) -> list[Evaluation]:
     """Every policy on every scenario, on the same seeds. `out` gets a report, and each evaluation's files."""
-    if out is not None:
-        check_empty(out)
-    sources = [find_policy(text) for text in dict.fromkeys(policies)]
-    chosen = choose_scenarios(sources, scenarios)
-    opened = _open_all(sources, chosen, conditions, opening)
+    scenarios = choose_scenarios(sources, named)
+    opened = _open_all(sources, scenarios, conditions, opening)
     results = []
-    for scenario in chosen:
+    for scenario in scenarios:
         beside = {name: name for name in baselines_of(scenario)} if baselines else {}
         results += [conditions.evaluate(policy, scenario, name) for name, policy in (opened | beside).items()]
     if out is not None:
-        from drive_risk.report import write_report
-
         with writing(out):
             for number, result in enumerate(results, 1):
                 assert result.scenario is not None
                 result.save(out / slug(f"{number}-{result.name}-on-{result.scenario.name}"))
-            write_report(
+            drive_risk.report.write_report(
                 out / REPORT_FILE,
                 results,
                 policies=opened,
@@ -68,65 +52,40 @@ def evaluate_policies(
 
 
 def compare_policies(
-    a: str, b: str, scenario: str | None, conditions: Conditions, opening: Opening, confidence: float = 0.95
-) -> "Comparison":
-    """Is A safer than B? A side with several training seeds is a folder of runs, or a list with commas."""
-    check_fraction("confidence", confidence)
-    sides = {text: find_side(text) for text in (a, b)}
-    sources = [source for side in sides.values() for source in side]
-    chosen = choose_scenario(sources, scenario)
-    from drive_risk.evaluation import compare
-
-    opened = _open_all(sources, [chosen], conditions, opening)
-    results = {
-        text: [conditions.evaluate(opened[source.name], chosen, text) for source in side]
-        for text, side in sides.items()
-    }
-    return compare(results[a], results[b], confidence=confidence)
+    sides: list[tuple[str, list[Source]]],
+    named: list[str],
+    conditions: Conditions,
+    opening: Opening,
+    confidence: float,
+) -> Comparison:
+    """Which of two sides is safer? Each has a name, and a policy for each of its training seeds."""
+    sources = [source for _, side in sides for source in side]
+    scenario = choose_scenario(sources, named)
+    opened = _open_all(sources, [scenario], conditions, opening)
+    a, b = ([conditions.evaluate(opened[s.name], scenario, name) for s in side] for name, side in sides)
+    return compare(a, b, confidence=confidence)
 
 
 def calibrate_policies(
-    policies: list[str],
-    scenario: str | None,
-    conditions: Conditions,
-    opening: Opening,
-    *,
-    max_collision_rate: float,
-    risks: list[str],
-    confidence: float = 0.95,
-) -> "Calibration":
+    sources: list[Source], named: list[str], conditions: Conditions, opening: Opening, **options: Any
+) -> Calibration:
     """Choose among the risk settings of one Sentinel, or else among the policies."""
-    options: dict[str, Any] = {"settings": [split_risk(text) for text in risks]} if risks else {}
-    sources = [find_policy(text) for text in dict.fromkeys(policies)]
-    chosen = choose_scenario(sources, scenario)
-    candidates: Any = _open_all(sources, [chosen], conditions, opening)
+    scenario = choose_scenario(sources, named)
+    candidates: Any = _open_all(sources, [scenario], conditions, opening)
     if len(sources) == 1 and hasattr(candidates[sources[0].name], "set_risk"):
         candidates = candidates[sources[0].name]
-    elif risks:
+    elif "settings" in options:
         raise InputError("--risk lists the settings to try for one Sentinel agent")
-    from drive_risk.evaluation import calibrate
-
-    options |= conditions.options(chosen)
-    return calibrate(
-        candidates, chosen, max_collision_rate=max_collision_rate, confidence=confidence, **options
-    )
+    return calibrate(candidates, scenario, **options, **vars(conditions.on(scenario)))
 
 
 def _open_all(
     sources: list[Source], scenarios: list[Scenario], conditions: Conditions, opening: Opening
 ) -> dict[str, Any]:
     """Open each policy and try it on each scenario, so that a misfit shows before the long part."""
-    for scenario in scenarios:
-        conditions.options(scenario)
-        for source in sources:
-            source.check(scenario, opening)
-    opened = {source.name: source.open(scenarios[0], opening) for source in sources}
+    opened = {source.name: open_policy(source, scenarios[0], opening) for source in sources}
     if len(opened) * len(scenarios) > 1:
-        trial = replace(conditions, episodes=1, progress_bar=False)
-        for name, policy in opened.items():
-            for scenario in scenarios:
-                try:
-                    trial.evaluate(policy, scenario, name)
-                except InputError as error:
-                    raise InputError(f"{name}: {error}") from error
+        for name, scenario in product(opened, scenarios):
+            with naming(name):
+                replace(conditions, episodes=1, progress_bar=False).evaluate(opened[name], scenario, name)
     return opened

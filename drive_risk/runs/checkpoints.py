@@ -7,16 +7,17 @@ import pickle
 import zipfile
 import zlib
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
+from stable_baselines3.common.base_class import BaseAlgorithm
 
 from drive_risk.errors import InputError
 from drive_risk.files import check_format, replacing
-from drive_risk.runs.folder import LAST_FILE, MODEL_FILE, Run
-
-if TYPE_CHECKING:
-    from stable_baselines3.common.base_class import BaseAlgorithm
+from drive_risk.runs.folder import LAST_FILE, MODEL_FILE, run_folder
+from drive_risk.runs.models import build, wrappers
+from drive_risk.runs.plan import stored_plan
+from drive_risk.runs.run_file import Run, read_run
 
 FORMAT_VERSION = 1
 MEMBER = "drive_risk.json"
@@ -34,7 +35,7 @@ class Checkpoint(BaseModel):
     history: list[dict[str, Any]]  # of `SafetyEvalCallback`
 
 
-def save(path: Path, model: "BaseAlgorithm", run: Run, history: list[dict[str, Any]]) -> None:
+def save(path: Path, model: BaseAlgorithm, run: Run, history: list[dict[str, Any]]) -> None:
     """Replace `path` in one step, so that it always holds a whole model."""
     states = {name: wrapper.state_dict() for name, wrapper in _learning_wrappers(model).items()}
     checkpoint = Checkpoint(
@@ -79,7 +80,7 @@ def read(path: Path, run: Run) -> Checkpoint:
     return found
 
 
-def restore(path: Path, model: "BaseAlgorithm", checkpoint: Checkpoint) -> None:
+def restore(path: Path, model: BaseAlgorithm, checkpoint: Checkpoint) -> None:
     """Put a file's weights, step count and wrapper states into a model that `build` made."""
     try:
         model.set_parameters(str(path), device=model.device)
@@ -106,20 +107,20 @@ def latest(folder: Path, run: Run) -> tuple[Path, Checkpoint] | None:
     return max(found, key=lambda pair: (pair[1].steps, len(pair[1].history)), default=None)
 
 
-def rebuild(folder: Path, run: Run, device: str = "auto") -> "BaseAlgorithm":
-    """The run's best model."""
-    path = folder / MODEL_FILE
-    checkpoint = read(path, run)
-    from drive_risk.runs.models import build
+def load(path: str | Path, *, device: str = "auto") -> BaseAlgorithm:
+    """Rebuild the best agent of a run folder or of `"pretrained:NAME"`. Nothing is unpickled.
 
-    model = build(run, seed=None, device=device, backend="auto", n_threads=1)
-    restore(path, model, checkpoint)
+    The agent comes on a new env, wrapped as in training.
+    """
+    folder = run_folder(path)
+    run = read_run(folder)
+    checkpoint = read(folder / MODEL_FILE, run)
+    model = build(stored_plan(run), device=device)
+    restore(folder / MODEL_FILE, model, checkpoint)
     return model
 
 
-def _learning_wrappers(model: "BaseAlgorithm") -> dict[str, Any]:
-    from drive_risk.runs.models import wrappers
-
+def _learning_wrappers(model: BaseAlgorithm) -> dict[str, Any]:
     # Looked up on the class, since a wrapper forwards unknown attributes to the env inside it.
     return {
         type(wrapper).__name__: wrapper for wrapper in wrappers(model) if hasattr(type(wrapper), "state_dict")

@@ -1,24 +1,15 @@
-"""The run folder: its description in `run.toml`, and who may write there."""
+"""The run folder: where it lies, and who may write there. Nothing slow is imported."""
 
-import json
 import re
-import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import count
+from itertools import count, takewhile
 from pathlib import Path
-from typing import Any, Literal
 
-import tomli_w
 from filelock import FileLock, Timeout
-from pydantic import BaseModel, ConfigDict, Field, Json, ValidationError
 
-from drive_risk.envs.scenario import Scenario
 from drive_risk.errors import InputError
-from drive_risk.files import check_format, first_problem, read_toml, replacing
-from drive_risk.limits import MAX_RUN_SEED
 
-FORMAT_VERSION = 1
 RUN_FILE = "run.toml"
 MODEL_FILE = "model.zip"
 LAST_FILE = "last.zip"
@@ -27,63 +18,6 @@ LOCK_FILE = ".lock"
 PRETRAINED = Path(__file__).resolve().parents[1] / "pretrained"
 PRETRAINED_PREFIX = "pretrained:"
 _SCRATCH = re.compile(r"\.\d+\.(run\.toml|\w+\.(zip|json|csv|html))")  # what `replacing` leaves when killed
-
-
-class Run(BaseModel):
-    """Everything that a run needs, with no reference to any other file."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    agent: str
-    seed: int = Field(ge=0, le=MAX_RUN_SEED)
-    source: str  # the scenario as it was named
-    recipe_name: str
-    backend: Literal["compiled", "highway-env"]
-    episodes: int = Field(ge=1)  # of the final evaluation
-    resumed_at: list[int] = []  # steps
-    overrides: dict[str, str] = {}  # by dotted key, as written after --set
-    recipe: dict[str, Any]
-    versions: dict[str, str]
-    scenario: Scenario
-
-    @property
-    def command(self) -> str:
-        """The command line that makes this run."""
-        words = ["drive-risk", "train", self.source, "--agent", self.agent, "--recipe", self.recipe_name]
-        words += ["--seed", str(self.seed), "--episodes", str(self.episodes), "--backend", self.backend]
-        for key, value in self.overrides.items():
-            words += ["--set", f"{key}={value}"]
-        return shlex.join(words)
-
-
-class _StoredRun(Run):
-    scenario: Json[Scenario]  # its config may hold None, which TOML cannot
-
-
-def run_text(run: Run) -> str:
-    """The content of `run.toml`."""
-    # No apostrophe is left to end the literal string.
-    scenario = json.dumps(run.scenario.model_dump(mode="json"), indent=2).replace("'", "\\u0027")
-    values = run.model_dump(mode="json", exclude={"scenario"})
-    tables = {key: values.pop(key) for key in ("overrides", "recipe", "versions")}
-    head = tomli_w.dumps({"format_version": FORMAT_VERSION} | values)
-    return f"{head}scenario = '''\n{scenario}\n'''\n\n{tomli_w.dumps(tables)}"
-
-
-def write_run(folder: Path, run: Run) -> None:
-    with replacing(folder / RUN_FILE) as scratch:
-        scratch.write_text(run_text(run), encoding="utf-8")
-
-
-def read_run(folder: Path) -> Run:
-    path = folder / RUN_FILE
-    values = read_toml(path)
-    check_format(path, values, FORMAT_VERSION)
-    del values["format_version"]
-    try:
-        return Run(**dict(_StoredRun.model_validate(values)))
-    except ValidationError as error:
-        raise InputError(f"{path}: {first_problem(error)[:200]}") from error
 
 
 def pretrained_names() -> list[str]:
@@ -122,11 +56,17 @@ def slug(text: str) -> str:
     return re.sub(r"[^\w.=+-]+", "-", text).strip(".-")[:100] or "unnamed"
 
 
-def default_folders(source: str, agent: str, seed: int) -> Iterator[Path]:
-    """runs/intersection-sentinel-seed0, then the same with -2, -3 and so on."""
+def choose_folder(out: Path | None, source: str, agent: str, seed: int, resume: bool) -> Path:
+    """Where to train: by default runs/intersection-sentinel-seed0, or the same with -2, -3 and so on."""
+    if out is not None and is_pretrained(out):
+        raise InputError(f"{out} belongs to the package and is never written to; choose another --out")
     name = f"{slug(Path(source).name.removesuffix('.toml'))}-{agent}-seed{seed}"
-    yield Path("runs", name)
-    yield from (Path("runs", f"{name}-{number}") for number in count(2))
+    defaults = (Path("runs", name if number == 1 else f"{name}-{number}") for number in count(1))
+    if resume:
+        return run_folder(out or [next(defaults), *takewhile(Path.exists, defaults)][-1])
+    folder = out or next(filter(is_free, defaults))
+    check_free(folder)
+    return folder
 
 
 def is_free(folder: Path) -> bool:

@@ -1,4 +1,4 @@
-"""Turn a run's recipe into an env, its wrappers and a new model."""
+"""Turn a run's plan into an env, its wrappers and a new model."""
 
 import warnings
 from collections.abc import Iterator
@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 from gymnasium import spaces
-from pydantic import ValidationError
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.utils import LinearSchedule
@@ -16,21 +15,15 @@ from torch import nn, optim
 
 from drive_risk.agents.encoders import VehicleEncoder
 from drive_risk.agents.soap import Soap
-from drive_risk.envs.scenario import Scenario
 from drive_risk.envs.vec_env import make_vec_env
 from drive_risk.errors import InputError, unknown_name
-from drive_risk.files import first_problem
 from drive_risk.runs.catalogue import agent_class
-from drive_risk.runs.folder import Run
-from drive_risk.runs.recipes import Recipe, check_recipe
-from drive_risk.tables import merge
+from drive_risk.runs.plan import Plan
+from drive_risk.runs.recipes import Recipe
 from drive_risk.wrappers.collision_budget import CollisionBudget
 from drive_risk.wrappers.driving_state import DrivingState
 from drive_risk.wrappers.static_cvar import StaticCVaR
 
-TRAINING_SEED = 10**9  # far above the seeds that choose checkpoints, which are above those that are reported
-SEEDS_PER_RUN = 10**6
-SEEDS_PER_START = 4_096
 # The keys of `policy_kwargs` that take a class, which a recipe gives by its name.
 CLASSES = {
     "activation_fn": (nn.ELU, nn.GELU, nn.LeakyReLU, nn.ReLU, nn.SiLU, nn.Tanh),
@@ -41,12 +34,18 @@ STEPS_PER_PATIENCE = 100  # episodes last about ten steps, and the budget should
 LEAST_PATIENCE = 100  # episodes
 
 
-def build(run: Run, *, seed: int | None, device: str, backend: str, n_threads: int | None) -> BaseAlgorithm:
+def build(
+    plan: Plan,
+    *,
+    seed: int | None = None,
+    device: str = "auto",
+    backend: str = "auto",
+    n_threads: int | None = 1,
+) -> BaseAlgorithm:
     """An untrained model on its wrapped env. Whatever its constructor refuses is an `InputError`."""
-    recipe, algorithm = check_recipe(run.agent, run.recipe), agent_class(run.agent)
+    run, recipe, algorithm = plan.run, plan.recipe, agent_class(plan.run.agent)
     check_device(device)
-    scenario = _training_scenario(run.scenario, recipe)
-    env: VecEnv = make_vec_env(scenario, recipe.n_envs, backend=backend, n_threads=n_threads)
+    env: VecEnv = make_vec_env(plan.training_scenario, recipe.n_envs, backend=backend, n_threads=n_threads)
     try:
         env = _wrapped(env, recipe)
         with warnings.catch_warnings():
@@ -63,12 +62,6 @@ def build(run: Run, *, seed: int | None, device: str, backend: str, n_threads: i
         raise InputError(f"cannot build {run.agent} for {run.scenario.name}: {cause}") from error
 
 
-def first_env_seed(run: Run) -> int:
-    """Where the training envs' seeds start. Each run, and each resumption of it, has seeds of its own."""
-    stride = max(SEEDS_PER_START, run.recipe["n_envs"])
-    return TRAINING_SEED + SEEDS_PER_RUN * run.seed + stride * len(run.resumed_at) % (SEEDS_PER_RUN - stride)
-
-
 def wrappers(model: BaseAlgorithm) -> Iterator[VecEnvWrapper]:
     """The wrappers around a model's env, from the outermost in."""
     env = model.get_env()
@@ -83,17 +76,6 @@ def check_device(device: str) -> None:
         torch.zeros(1, device="cpu" if device == "auto" else device).item()
     except (AssertionError, ImportError, RuntimeError) as error:
         raise InputError(f"cannot use the device {device!r} here; try cpu or auto") from error
-
-
-def _training_scenario(scenario: Scenario, recipe: Recipe) -> Scenario:
-    if not recipe.reward:
-        return scenario
-    if scenario.stock:
-        raise InputError(f"{scenario.name} keeps highway-env's own reward, which a recipe cannot change")
-    try:
-        return Scenario.model_validate(merge(scenario.model_dump(), {"reward": recipe.reward}))
-    except ValidationError as error:
-        raise InputError(first_problem(error)) from error
 
 
 def _wrapped(env: VecEnv, recipe: Recipe) -> VecEnv:

@@ -1,19 +1,37 @@
-"""From what a user asks for to a `Run`, with every name and value checked."""
+"""A run's plan: its scenario, backend and recipe, resolved and checked once."""
 
-import json
 from collections.abc import Mapping
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from drive_risk.envs.scenario import Scenario, load_scenario
+from pydantic import ValidationError
+
+from drive_risk.envs.scenario import Scenario, find_scenario, load_scenario
 from drive_risk.errors import InputError
-from drive_risk.limits import MAX_EPISODES, MAX_RUN_SEED, check_count
-from drive_risk.runs.folder import Run
-from drive_risk.runs.recipes import SIZES, check_recipe, check_values, own_defaults, resolve_recipe
+from drive_risk.evaluation.result import installed_versions
+from drive_risk.files import first_problem
+from drive_risk.limits import MAX_RUN_SEED, check_count
+from drive_risk.runs.conditions import Conditions
+from drive_risk.runs.recipes import Recipe, as_text, check_recipe, own_defaults, resolve_recipe
+from drive_risk.runs.run_file import Run, read_run
 from drive_risk.tables import flatten, merge, unflatten
+
+
+class Plan(NamedTuple):
+    """`run` is what its folder records. `training_scenario` is its scenario with the recipe's reward."""
+
+    run: Run
+    recipe: Recipe
+    training_scenario: Scenario
+
+    def with_run(self, **changes: Any) -> "Plan":
+        """The same plan with another seed, or other entries that bear on neither recipe nor scenario."""
+        return self._replace(run=self.run.model_copy(update=changes))
 
 
 def plan(
     source: str,
+    scenario: Scenario | None = None,
     *,
     agent: str = "sentinel",
     recipe: str = "quick",
@@ -21,90 +39,75 @@ def plan(
     overrides: Mapping[str, Any] | None = None,
     episodes: int | None = None,
     backend: str = "auto",
-) -> Run:
-    """Resolve a new run on the scenario `source`. `overrides` are recipe keys, dotted or nested."""
-    flat = flatten(overrides or {})
+) -> Plan:
+    """A new run on `source`, which resolves to `scenario`. `overrides` are recipe keys, dotted or nested."""
     check_count("seed", seed, 0, MAX_RUN_SEED)
-    check_episodes(episodes)
-    check_values(unflatten(flat))
-    scenario = load_scenario(source)
-    from drive_risk.evaluation.result import installed_versions
-
-    backend = backend_for(scenario, backend)
-    values = resolve_recipe(scenario, agent, recipe, backend, unflatten(flat)).plain()
-    return Run(
+    scenario, flat = scenario or load_scenario(source), flatten(overrides or {})
+    conditions = Conditions(episodes, backend=backend).on(scenario)
+    resolved = resolve_recipe(scenario, agent, recipe, conditions.backend, unflatten(flat))
+    run = Run(
         agent=agent,
         seed=seed,
         source=source,
         recipe_name=recipe,
-        backend=backend,
-        episodes=episodes_for(backend, episodes),
+        backend=conditions.backend,
+        episodes=conditions.episodes,
         overrides=as_text(flat),
-        recipe=check_recipe(agent, own_defaults(agent) | values).plain(),
+        recipe=resolved.plain(),
         versions=installed_versions(),
         scenario=scenario,
     )
+    return Plan(run, resolved, _training_scenario(scenario, resolved))
+
+
+def stored_plan(run: Run) -> Plan:
+    """The plan of a run that was read from a file."""
+    recipe = check_recipe(run.agent, run.recipe)
+    return Plan(run, recipe, _training_scenario(run.scenario, recipe))
 
 
 def replan(
-    run: Run,
+    folder: Path,
     source: str,
     *,
-    agent: str | None = None,
-    recipe: str | None = None,
-    seed: int | None = None,
     overrides: Mapping[str, Any] | None = None,
     episodes: int | None = None,
     backend: str | None = None,
-) -> Run:
-    """`run` as it is to be resumed. Only its steps, its final episodes and its backend may change."""
-    flat = flatten(overrides or {})
-    values = check_recipe(run.agent, merge(run.recipe, unflatten(flat))).plain()
-    same_scenario = source in (run.source, run.scenario.name) or load_scenario(source) == run.scenario
-    asked = {
-        "scenario": (run.source, run.source if same_scenario else source),
-        "agent": (run.agent, agent or run.agent),
-        "recipe": (run.recipe_name, recipe or run.recipe_name),
-        "seed": (run.seed, run.seed if seed is None else seed),
-    }
-    asked |= {key: (run.recipe.get(key), values.get(key)) for key in run.recipe | values if key != "steps"}
-    for key, (stored, given) in asked.items():
-        if stored != given:
-            raise InputError(
-                f"cannot resume with {key} {given}: the run has {'none' if stored is None else stored}"
-            )
-    changes = {
-        "recipe": values,
-        "episodes": episodes_for(run.backend, run.episodes if episodes is None else episodes),
-        "backend": run.backend if backend is None else backend_for(run.scenario, backend),
-    }
-    if values != run.recipe:
-        changes["overrides"] = run.overrides | as_text({"steps": values["steps"]})
-    return run.model_copy(update=changes)
+    **fixed: Any,
+) -> Plan:
+    """The run in `folder`, to be resumed. Only its steps, its final episodes and its backend may change."""
+    run = read_run(folder)
+    values = merge(run.recipe, unflatten(flatten(overrides or {})))
+    conditions = Conditions(episodes or run.episodes, backend=backend or run.backend).on(run.scenario)
+    changes = {"recipe": values, "episodes": conditions.episodes, "backend": conditions.backend}
+    new = stored_plan(run.model_copy(update=changes))
+    asked = settings(new.run) | fixed | {"steps": run.recipe["steps"]}
+    if source not in (run.source, run.scenario.name) and load_scenario(find_scenario(source)) != run.scenario:
+        raise InputError(f"cannot resume with scenario {source}: the run has {run.source}")
+    for key, stored, given in differences(settings(run), asked):
+        raise InputError(f"cannot resume with {key} {given}: the run has {stored}")
+    steps = {} if new.recipe.steps == run.recipe["steps"] else {"steps": new.recipe.steps}
+    return new.with_run(recipe=run.recipe | steps, overrides=run.overrides | as_text(steps))
 
 
-def backend_for(scenario: Scenario, backend: str) -> Any:
-    """The backend that `backend` comes to on this scenario: "compiled" or "highway-env"."""
-    from drive_risk.sim.backends import choose_backend
-    from drive_risk.sim.blueprint import Blueprint
-
-    return choose_backend(Blueprint(scenario.base, scenario.config), backend)
+def settings(run: Run) -> dict[str, Any]:
+    """What decides how a run trains, by dotted key, with the defaults of arguments added since."""
+    named = {"agent": run.agent, "recipe": run.recipe_name, "seed": run.seed}
+    return named | flatten(own_defaults(run.agent) | check_recipe(run.agent, run.recipe).plain())
 
 
-def episodes_for(backend: str, episodes: int | None) -> int:
-    """`episodes`, or as many as the backend plays in a short while."""
-    check_episodes(episodes)
-    return episodes or SIZES[backend].episodes
+def differences(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[tuple[str, Any, Any]]:
+    """Each key whose values differ, with both of them."""
+    pairs = ((key, first.get(key, "none"), second.get(key, "none")) for key in {**first, **second})
+    return [(key, a, b) for key, a, b in pairs if a != b]
 
 
-def check_episodes(episodes: object) -> None:
-    if episodes is not None:
-        check_count("episodes", episodes, 1, MAX_EPISODES)
-
-
-def as_text(flat: Mapping[str, Any]) -> dict[str, str]:
-    """Each value as it is written after `--set KEY=`."""
-    return {
-        key: "none" if value is None else value if isinstance(value, str) else json.dumps(value, default=str)
-        for key, value in flat.items()
-    }
+def _training_scenario(scenario: Scenario, recipe: Recipe) -> Scenario:
+    if not recipe.reward:
+        return scenario
+    if scenario.stock:
+        raise InputError(f"{scenario.name} keeps highway-env's own reward, which a recipe cannot change")
+    try:
+        return Scenario.model_validate(merge(scenario.model_dump(), {"reward": recipe.reward}))
+    except ValidationError as error:
+        raise InputError(first_problem(error)) from error

@@ -1,6 +1,7 @@
 """A recipe: everything about how an agent is trained, as plain values."""
 
 import inspect
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -67,7 +68,10 @@ class Recipe(BaseModel):
 def resolve_recipe(
     scenario: Scenario, agent: str, name: str, backend: str, overrides: Mapping[str, Any]
 ) -> Recipe:
-    """Lay `overrides` over the scenario's recipe for `agent`, or over the default one. None removes a key."""
+    """Lay `overrides` over the scenario's recipe for `agent`, or over the default one. None removes a key.
+
+    The agent's own defaults are written out, so that a run keeps them when a release changes one.
+    """
     for key, tables in scenario.recipes.items():
         if key not in AGENTS:
             raise unknown_name(f"agent in the recipes of {scenario.name}:", key, AGENTS)
@@ -81,17 +85,26 @@ def resolve_recipe(
     if name == "full":
         check_values(values)
         values = merge(values, own.get("full", {"steps": FULL_FACTOR * float(values["steps"])}))
-    return check_recipe(agent, merge(values, overrides))
+    return check_recipe(agent, own_defaults(agent) | _without_none(merge(values, overrides)))
 
 
-def check_values(values: Mapping[str, Any]) -> None:
+def check_values(values: Mapping[str, Any]) -> Recipe:
     """Refuse what is wrong in part of a recipe for any agent. Unlike `check_recipe`, this needs no torch."""
-    _validated({"steps": 1, "n_envs": 1} | _without_none(values))
+    try:
+        recipe = Recipe.model_validate({"steps": 1, "n_envs": 1} | _without_none(values))
+    except ValidationError as error:
+        raise InputError(first_problem(error)) from error
+    for key, value in recipe:
+        sized = key in ("policy_kwargs", "encoder_kwargs")
+        check_setting(key, value, (-MAX_WIDTH, MAX_WIDTH) if sized else None)
+    return recipe
 
 
 def check_recipe(agent: str, values: Mapping[str, Any]) -> Recipe:
     """Check every key's name, type and size, and turn 1e6 into an integer where one is needed."""
     values = _without_none(values)
+    if missing := {"steps", "n_envs"} - values.keys():
+        raise InputError(f"a recipe needs {min(missing)}")
     types = {name: parameter.annotation for name, parameter in _parameters(agent).items()}
     for key, value in values.items():
         if key not in Recipe.model_fields and key not in types:
@@ -100,7 +113,7 @@ def check_recipe(agent: str, values: Mapping[str, Any]) -> Recipe:
             values[key] = _converted(key, value, types[key])
     if isinstance(values.get("learning_rate"), list):
         values["learning_rate"] = _converted("learning_rate", values["learning_rate"], tuple[float, float])
-    recipe = _validated(values)
+    recipe = check_values(values)
     if agent == "sentinel" and recipe.static_cvar is not None:  # it has that objective built in
         static = {"static_cvar": None, "objective": "static", "aleatory_risk": f"cvar:{recipe.static_cvar}"}
         return check_recipe(agent, recipe.plain() | static)
@@ -108,11 +121,19 @@ def check_recipe(agent: str, values: Mapping[str, Any]) -> Recipe:
 
 
 def own_defaults(agent: str) -> dict[str, Any]:
-    """This package's plain defaults for the agent. A run stores them, in case a release changes one."""
+    """This package's plain defaults for the agent."""
     return {
         parameter.name: parameter.default
         for parameter in _parameters(agent, package="drive_risk").values()
         if isinstance(parameter.default, str | int | float)
+    }
+
+
+def as_text(flat: Mapping[str, Any]) -> dict[str, str]:
+    """Each value as it is written after `--set KEY=`."""
+    return {
+        key: "none" if value is None else value if isinstance(value, str) else json.dumps(value, default=str)
+        for key, value in flat.items()
     }
 
 
@@ -142,17 +163,6 @@ def _shows_vehicles(scenario: Scenario) -> bool:
         seen = scenario.config["observation"]
         return seen["type"] == "Kinematics" and seen.get("vehicles_count") != 1
     return scenario.observation.cars > 0
-
-
-def _validated(values: Mapping[str, Any]) -> Recipe:
-    try:
-        recipe = Recipe.model_validate(values)
-    except ValidationError as error:
-        raise InputError(first_problem(error)) from error
-    for key, value in recipe:
-        sized = key in ("policy_kwargs", "encoder_kwargs")
-        check_setting(key, value, (-MAX_WIDTH, MAX_WIDTH) if sized else None)
-    return recipe
 
 
 def _without_none(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Open an SB3 zip that `train` did not write. That unpickles, so callers ask the user first."""
+"""Open an SB3 zip that `train` did not write. That unpickles, so it takes the user's word."""
 
 import logging
 import pickle
@@ -18,19 +18,23 @@ from drive_risk.envs.vec_env import make_vec_env
 from drive_risk.errors import InputError
 from drive_risk.runs.catalogue import OWN_AGENTS, agent_class
 from drive_risk.runs.models import check_device
+from drive_risk.runs.sources import Opening
 
 # Where SB3's examples and callbacks, SafetyEvalCallback and rl_zoo3 leave VecNormalize's statistics.
 STATISTICS = ("*vec*normalize*.pkl", "*/vecnormalize.pkl")
 
 
-def open_zip(
-    path: Path, scenario: Scenario, statistics: Path | None, frames: int | None, device: str
-) -> BaseAlgorithm:
+def open_zip(path: Path, scenario: Scenario, opening: Opening) -> BaseAlgorithm:
     """The model, with an env of `scenario` under the VecNormalize and VecFrameStack of its training."""
-    check_device(device)
+    if not opening.trust_pickle:
+        raise InputError(
+            f"{path} is not in a run folder, and opening an SB3 zip can run any code; "
+            "if you trust its author, pass --trust-pickle"
+        )
+    check_device(opening.device)
     try:
         data = load_from_zip_file(path, device="cpu")[0] or {}
-        model = _algorithm(data).load(path, device=device)
+        model = _algorithm(data).load(path, device=opening.device)
     except InputError:
         raise
     except Exception as error:  # unpickling runs other people's code, which can raise anything
@@ -39,9 +43,8 @@ def open_zip(
             f"{path} cannot be opened as an SB3 model: {type(error).__name__}: {cause}"
         ) from error
 
-    env = _wrapped(
-        make_vec_env(scenario, n_threads=1), model, statistics or _statistics_beside(path, model), frames
-    )
+    statistics = opening.vec_normalize or _statistics_beside(path, model)
+    env = _wrapped(make_vec_env(scenario, n_threads=1), model, statistics, opening.frame_stack)
     if env.observation_space.shape != model.observation_space.shape:
         raise InputError(
             f"{path} takes observations of shape {model.observation_space.shape}, but {scenario.name} gives "

@@ -21,11 +21,15 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from drive_risk.callbacks import SafetyEvalCallback
 from drive_risk.runs import checkpoints
 from drive_risk.runs.effort import Effort
-from drive_risk.runs.folder import LAST_FILE, MODEL_FILE, Run
-from drive_risk.runs.models import build, first_env_seed, wrappers
-from drive_risk.runs.recipes import SIZES, Recipe
+from drive_risk.runs.folder import LAST_FILE, MODEL_FILE
+from drive_risk.runs.models import build, wrappers
+from drive_risk.runs.plan import Plan
+from drive_risk.runs.recipes import SIZES
 from drive_risk.wrappers.collision_budget import CollisionBudget
 
+TRAINING_SEED = 10**9  # far above the seeds that choose checkpoints, which are above those that are reported
+SEEDS_PER_RUN = 10**6
+SEEDS_PER_START = 4_096
 SAVE_INTERVAL = 10.0  # s, the most training that a kill can lose
 SCORED_CHECKPOINTS = 20
 STEPS_PER_EVAL_EPISODE = 100  # keeps the scoring of a short run short
@@ -33,19 +37,21 @@ REFILL_STEPS = 50_000
 NEVER = sys.maxsize  # as a `log_interval`: the logs are written when a checkpoint is scored
 
 
-def new_model(run: Run, device: str, n_threads: int | None) -> BaseAlgorithm:
-    """The run's untrained model, with every random stream seeded."""
-    model = build(run, seed=run.seed, device=device, backend=run.backend, n_threads=n_threads)
+def new_model(plan: Plan, device: str, n_threads: int | None) -> BaseAlgorithm:
+    """The run's untrained model. Each run, and each resumption of it, has episodes of its own."""
+    run, stride = plan.run, max(SEEDS_PER_START, plan.recipe.n_envs)
+    model = build(plan, seed=run.seed, device=device, backend=run.backend, n_threads=n_threads)
     if n_threads is not None:
         torch.set_num_threads(n_threads)
     assert model.env is not None
-    model.env.seed(first_env_seed(run))  # in place of the model's seed, which SB3 has given it
+    start = stride * len(run.resumed_at) % (SEEDS_PER_RUN - stride)
+    model.env.seed(TRAINING_SEED + SEEDS_PER_RUN * run.seed + start)  # in place of the model's seed
     return model
 
 
 def learn(
     folder: Path,
-    run: Run,
+    plan: Plan,
     model: BaseAlgorithm,
     history: list[dict[str, Any]],
     n_threads: int | None,
@@ -57,7 +63,7 @@ def learn(
     SIGINT and SIGTERM end training at the next step, with a `KeyboardInterrupt` once all is saved.
     """
     started, first_step, tally = time.process_time(), model.num_timesteps, _Tally()
-    recipe, sizes = Recipe.model_validate(run.recipe), SIZES[run.backend]
+    run, recipe, sizes = plan.run, plan.recipe, SIZES[plan.run.backend]
 
     def save(name: str) -> bool:
         checkpoints.save(folder / name, model, run, judge.history)

@@ -13,7 +13,7 @@ import pytest
 
 from drive_risk import Evaluation, load
 from drive_risk.runs import checkpoints
-from drive_risk.runs.folder import read_run
+from drive_risk.runs.run_file import read_run
 
 SMALL = (
     "intersection --out run --set n_envs=8 --set eval_freq=64 --set eval_episodes=2 --episodes 4 --threads 1"

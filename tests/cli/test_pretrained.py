@@ -6,7 +6,8 @@ import pytest
 from benchmarks.ship_pretrained import MAX_BYTES, ship
 from drive_risk import evaluate, load
 from drive_risk.errors import InputError
-from drive_risk.runs.folder import MODEL_FILE, pretrained_names, read_run, run_folder, write_run
+from drive_risk.runs.folder import MODEL_FILE, pretrained_names, run_folder
+from drive_risk.runs.run_file import read_run, write_run
 
 
 @pytest.fixture

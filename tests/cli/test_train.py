@@ -9,7 +9,8 @@ import torch
 
 from benchmarks.ship_pretrained import ship
 from drive_risk import Evaluation, evaluate, load
-from drive_risk.runs.folder import read_run, writing
+from drive_risk.runs.folder import writing
+from drive_risk.runs.run_file import read_run
 
 TINY = "--steps 256 --set n_envs=8 --episodes 8 --threads 1"
 

@@ -14,9 +14,9 @@ import torch
 from drive_risk import Evaluation, Sentinel, evaluate, load
 from drive_risk.errors import InputError
 from drive_risk.runs import checkpoints
-from drive_risk.runs.folder import read_run
 from drive_risk.runs.models import wrappers
 from drive_risk.runs.plan import plan
+from drive_risk.runs.run_file import read_run
 from drive_risk.runs.training import complete
 
 

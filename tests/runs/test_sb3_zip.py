@@ -8,7 +8,8 @@ from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 from drive_risk import CARL, Sentinel, evaluate, make_vec_env
 from drive_risk.envs.scenario import load_scenario
 from drive_risk.errors import InputError
-from drive_risk.runs.policies import Opening, find_policy
+from drive_risk.runs.policies import open_policy
+from drive_risk.runs.sources import Opening, Source
 
 SCENARIO = "intersection-v0"
 WRAPPINGS = {
@@ -33,7 +34,7 @@ def saved(folder, wrapping):
 
 def opened(folder, scenario=SCENARIO, **options):
     opening = Opening(**{"trust_pickle": True} | options)
-    return find_policy(str(folder / "theirs.zip")).open(load_scenario(scenario), opening)
+    return open_policy(Source("theirs", folder / "theirs.zip"), load_scenario(scenario), opening)
 
 
 @pytest.mark.parametrize("wrapping", WRAPPINGS)
@@ -69,7 +70,6 @@ def test_what_cannot_be_opened_says_why(tmp_path):
         ({}, "--vec-normalize"),
         ({"vec_normalize": statistics}, "--frame-stack"),
         ({"vec_normalize": statistics, "frame_stack": 3, "scenario": "highway-v0"}, "shape"),
-        ({"vec_normalize": statistics, "frame_stack": 10**9}, "--frame-stack"),
         ({"vec_normalize": statistics, "frame_stack": 3, "risk": "mean/mean"}, "is a PPO"),
         ({"vec_normalize": tmp_path / "theirs.zip"}, "cannot read VecNormalize statistics"),
     ]:

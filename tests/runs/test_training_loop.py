@@ -53,7 +53,7 @@ def test_training_choosing_and_reporting_share_no_seed(tmp_path, monkeypatch):
 def test_a_resumed_model_refills_its_buffer_before_it_learns_again(tmp_path, monkeypatch):
     complete(tmp_path, small_run(steps=256), n_threads=1, report=False)
     run = small_run(steps=512)
-    path, checkpoint = checkpoints.latest(tmp_path, run)
+    path, checkpoint = checkpoints.latest(tmp_path, run.run)
     model = training_loop.new_model(run, "cpu", 1)
     checkpoints.restore(path, model, checkpoint)
     stored = []
@@ -74,7 +74,7 @@ def test_a_recipe_changes_the_reward_in_training_only(tmp_path):
 def test_a_recipe_sets_how_checkpoints_are_scored(tmp_path):
     run = small_run(steps=8, collision_weight=70, min_success=1, eval_episodes=20)
     complete(tmp_path, run, report=False)
-    (point,) = checkpoints.latest(tmp_path, run)[1].history
+    (point,) = checkpoints.latest(tmp_path, run.run)[1].history
     assert -71 <= point["score"] < -70
 
 
@@ -82,7 +82,7 @@ def test_a_recipe_sets_the_speed_that_a_success_needs(tmp_path, monkeypatch):
     monkeypatch.setattr(SafetyEvalCallback, "score", lambda callback, result: callback.min_speed)
     run = small_run(steps=8, min_speed=27)
     complete(tmp_path, run, report=False)
-    assert checkpoints.latest(tmp_path, run)[1].history[0]["score"] == 27
+    assert checkpoints.latest(tmp_path, run.run)[1].history[0]["score"] == 27
 
 
 @pytest.mark.parametrize("scenario", ["intersection", "two-way-v0"])

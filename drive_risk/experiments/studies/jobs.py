@@ -9,22 +9,21 @@ import subprocess
 import sys
 import tempfile
 import threading
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
 
-from drive_risk.envs.scenario import Scenario
 from drive_risk.errors import InputError
-from drive_risk.runs import load
-from drive_risk.runs.conditions import Conditions
+from drive_risk.evaluation import Evaluation
+from drive_risk.evaluation.storage import METRICS_FILE
+from drive_risk.experiments.studies.trials import Course
+from drive_risk.runs.checkpoints import load
 from drive_risk.runs.effort import write_effort
-from drive_risk.runs.folder import LOCK_FILE, Run, slug
-from drive_risk.runs.startup import spare_the_collector
+from drive_risk.runs.folder import LOCK_FILE, slug
+from drive_risk.runs.plan import stored_plan
+from drive_risk.runs.run_file import Run
 from drive_risk.runs.training import complete
-
-if TYPE_CHECKING:
-    from drive_risk.evaluation import Evaluation
 
 JOB_FILE = "job.json"
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
@@ -33,7 +32,7 @@ POLL_INTERVAL = 0.1  # s
 
 class Job(BaseModel):
     run: Run
-    tests: list[Scenario]
+    courses: list[Course]
     device: str
 
 
@@ -67,23 +66,18 @@ def carry_out(job: str, stop: threading.Event | None = None) -> dict[str, bytes]
         return {path.relative_to(home / "run").as_posix(): path.read_bytes() for path in files}
 
 
-def further_results(
-    folder: Path, run: Run, tests: list[Scenario], n_threads: int | None
-) -> list["Evaluation"]:
-    """The run's evaluations on other scenarios: read from its subfolders, or made and kept there."""
-    from drive_risk.evaluation import Evaluation
-    from drive_risk.evaluation.storage import METRICS_FILE
-
-    results, model = [], None
-    for scenario in tests:
+def results(folder: Path, run: Run, courses: list[Course], n_threads: int | None = None) -> list[Evaluation]:
+    """The run's evaluation on each course: read from its folder, or made and kept there."""
+    found, model = [Evaluation.load(folder)], None
+    for scenario, conditions, _ in courses[1:]:
         place = folder / f"on-{slug(scenario.name)}"
         result = Evaluation.load(place) if (place / METRICS_FILE).exists() else None
         if not (result and result.scenario and result.scenario.same_episodes(scenario)):
             model = model or load(folder)
-            result = Conditions(run.episodes, n_threads=n_threads).evaluate(model, scenario, run.agent)
+            result = replace(conditions, n_threads=n_threads).evaluate(model, scenario, run.agent)
             result.save(place)
-        results.append(result)
-    return results
+        found.append(result)
+    return found
 
 
 def _end_with_parent(home: Path) -> None:
@@ -93,14 +87,15 @@ def _end_with_parent(home: Path) -> None:
 
 
 def _main(home: Path) -> None:
-    spare_the_collector()
     threading.Thread(target=_end_with_parent, args=(home,), daemon=True).start()
     job = Job.model_validate_json((home / JOB_FILE).read_bytes())
     try:
-        effort = complete(home / "run", job.run, device=job.device, n_threads=1, report=False).effort
+        effort = complete(
+            home / "run", stored_plan(job.run), device=job.device, n_threads=1, report=False
+        ).effort
         assert effort is not None
         write_effort(home / "run", effort)
-        further_results(home / "run", job.run, job.tests, n_threads=1)
+        results(home / "run", job.run, job.courses, n_threads=1)
     except InputError as error:
         sys.exit(str(error))
 

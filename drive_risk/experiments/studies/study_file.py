@@ -1,24 +1,21 @@
-"""A study file, and the runs that it stands for: agents x settings x scenarios x seeds."""
+"""A study file: agents x settings x scenarios x seeds."""
 
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, StringConstraints, ValidationError, field_validator, model_validator
 
-from drive_risk.envs.scenario import Scenario, find_scenario, load_scenario
+from drive_risk.envs.scenario import find_scenario
 from drive_risk.envs.schema import Table
 from drive_risk.errors import InputError, unknown_name
 from drive_risk.files import check_format, first_problem, read_toml
-from drive_risk.limits import MAX_RUN_SEED, MAX_RUNS, check_count
+from drive_risk.limits import MAX_EPISODES, MAX_RUN_SEED, MAX_RUNS, check_count
 from drive_risk.runs.catalogue import AGENTS
-from drive_risk.runs.folder import Run, slug
-from drive_risk.runs.plan import as_text, check_episodes, plan
-from drive_risk.runs.policies import check_transfer, distinct_scenarios
-from drive_risk.runs.recipes import RECIPES, check_values
+from drive_risk.runs.recipes import RECIPES, as_text, check_values
 from drive_risk.tables import flatten, unflatten
 
 FORMAT_VERSION = 1
@@ -65,7 +62,7 @@ class Study(Table):
     also_test_on: dict[str, list[str]] = Field(default_factory=dict)  # by training scenario
     seeds: list[int] = Field([0, 1, 2], min_length=1)
     recipe: str = "quick"
-    episodes: int | None = None
+    episodes: int | None = Field(None, ge=1, le=MAX_EPISODES)
     backend: str = "auto"
     baselines: list[str] | dict[str, list[str]] | None = None  # by default, all that can drive there
     agents: list[Contender] = Field(min_length=1)
@@ -96,7 +93,6 @@ class Study(Table):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        check_episodes(self.episodes)
         subsets = [name for table in self.agents for name in table.scenarios or ()]
         for kind, names, known in (
             ("training scenario in also_test_on:", self.also_test_on, self.scenarios),
@@ -120,74 +116,19 @@ class Study(Table):
         return self
 
 
-class Trial(NamedTuple):
-    """One run of a study. Those with the same `name` differ only in their seed."""
-
-    name: str
-    setting: str  # the name, without the scenario
-    folder: Path  # inside the study's
-    run: Run
-    tests: list[Scenario]  # on which it is evaluated besides its own
-
-
 def read_study(path: Path) -> Study:
+    """Read the file, and check the scenario files that it names."""
     values = read_toml(path)
     check_format(path, {"format_version": FORMAT_VERSION} | values, FORMAT_VERSION)
     try:
-        return Study.model_validate(values)
+        study = Study.model_validate(values)
     except ValidationError as error:
         raise InputError(f"{path.name}: {first_problem(error)}") from error
-
-
-def plan_trials(study: Study, home: Path) -> list[Trial]:
-    """Resolve and check every run. Scenario files are looked for from `home`, the study file's folder."""
     for source in study.sources:
-        find_scenario(_located(source, home))
-    scenarios = {source: load_scenario(_located(source, home)) for source in study.sources}
-    distinct_scenarios(scenarios.values(), "give one of them another `name`")
-    from drive_risk.envs.baselines import BASELINES
-
-    for table in study.agents:
-        if table.name and table.name.partition(":")[0] in BASELINES:
-            raise InputError(f"{table.name} is a baseline's name; give the {table.agent} agent another")
-    trials: dict[str, Trial] = {}
-    for source, contender in study.pairs:
-        by_name = {scenarios[name].name: scenarios[name] for name in study.also_test_on.get(source, [])}
-        tests = [test for name, test in by_name.items() if name != scenarios[source].name]
-        for (label, overrides), seed in product(contender.settings(), study.seeds):
-            try:
-                run = plan(
-                    _located(source, home),
-                    agent=contender.agent,
-                    recipe=contender.recipe or study.recipe,
-                    seed=seed,
-                    overrides=overrides,
-                    episodes=study.episodes,
-                    backend=study.backend,
-                )
-            except InputError as error:
-                raise InputError(f"{label} on {source}: {error}") from error
-            for test in tests:
-                check_transfer(label, run.scenario, test)
-            folder = Path(slug(run.scenario.name), slug(label), f"seed{seed}")
-            if str(folder).lower() in trials:
-                raise InputError(
-                    f"two runs would share the folder {folder}; give each [[agents]] table its own name"
-                )
-            name = label if len(study.scenarios) == 1 else f"{label} ({run.scenario.name})"
-            trials[str(folder).lower()] = Trial(name, label, folder, run, tests)
-    return list(trials.values())
+        find_scenario(located(source, path.parent))
+    return study
 
 
-def plan_baselines(study: Study, home: Path) -> dict[str, list[str]]:
-    """The baselines that the study names, by the name of each scenario for which it names any."""
-    named = study.baselines
-    by_source = dict.fromkeys(study.sources, named) if isinstance(named, list) else named or {}
-    return {
-        find_scenario(_located(source, home)).name: list(dict.fromkeys(names))
-        for source, names in by_source.items()
-    }
-
-
-def _located(scenario: str, home: Path) -> str:
+def located(scenario: str, home: Path) -> str:
+    """Scenario files are looked for from `home`, the study file's folder."""
     return str(home / Path(scenario).expanduser()) if scenario.lower().endswith(".toml") else scenario

@@ -1,7 +1,8 @@
 import pytest
 
 from drive_risk.errors import InputError
-from drive_risk.experiments.studies.study_file import plan_baselines, plan_trials, read_study
+from drive_risk.experiments.studies.study_file import read_study
+from drive_risk.experiments.studies.trials import plan_trials
 
 PPO = '[[agents]]\nagent = "ppo"\n'
 
@@ -27,10 +28,11 @@ name = "../ours"
     assert len({trial.folder for trial in found}) == len(found) == 2 * 2 * (3 * 2 + 1)
     assert all(len(trial.folder.parts) == 3 and ".." not in trial.folder.parts for trial in found)
     trial = found[5]
-    assert (trial.name, trial.run.seed) == ("ppo reward.collision=-3 gamma=0.9 (ma route)", 5)
-    assert (trial.run.recipe["steps"], trial.run.episodes) == (10_000, 1000)
-    assert trial.run.recipe["reward"] == {"success": 2, "collision": -3}
-    assert ([test.name for test in trial.tests], found[-1].tests) == (["intersection-dense"], [])
+    assert (trial.name, trial.plan.run.seed) == ("ppo reward.collision=-3 gamma=0.9 (ma route)", 5)
+    assert (trial.plan.run.recipe["steps"], trial.plan.run.episodes) == (10_000, 1000)
+    assert trial.plan.run.recipe["reward"] == {"success": 2, "collision": -3}
+    assert [course.scenario.name for course in trial.courses] == ["ma route", "intersection-dense"]
+    assert len(found[-1].courses) == 1
 
 
 def test_a_table_may_have_its_own_scenarios_and_recipe_and_a_scenario_its_own_baselines(tmp_path):
@@ -39,12 +41,12 @@ def test_a_table_may_have_its_own_scenarios_and_recipe_and_a_scenario_its_own_ba
         'scenarios = ["intersection", "mine.toml"]\nseeds = [0]\nbaselines = { "mine.toml" = ["cautious"] }\n'
     )
     found = trials(tmp_path, f'{head}{PPO}{PPO}name = "long"\nrecipe = "full"\nscenarios = ["mine.toml"]')
-    assert [(trial.name, trial.run.recipe_name) for trial in found] == [
+    assert [(trial.name, trial.plan.run.recipe_name) for trial in found] == [
         ("ppo (intersection)", "quick"),
         ("ppo (mine)", "quick"),
         ("long (mine)", "full"),
     ]
-    assert plan_baselines(read_study(tmp_path / "study.toml"), tmp_path) == {"mine": ["cautious"]}
+    assert [trial.courses[0].baselines for trial in found] == [None, ["cautious"], ["cautious"]]
 
 
 def test_two_scenarios_may_not_share_a_name(tmp_path):
