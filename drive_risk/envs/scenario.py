@@ -30,7 +30,8 @@ def preset_names() -> list[str]:
 def load_scenario(scenario: ScenarioLike, config: Mapping[str, Any] | None = None) -> Scenario:
     """Resolve a preset's name, a TOML file, a highway-env id, or a subclass of a highway-env environment.
 
-    `config` is merged deeply over the scenario's own highway-env configuration.
+    `config` is merged deeply over the scenario's own highway-env configuration. A file is refused if a
+    setting in it does nothing or its road is too short; a `Scenario`, as runs and results store it, is not.
     """
     if isinstance(scenario, type):
         scenario = _register(scenario)
@@ -43,6 +44,7 @@ def load_scenario(scenario: ScenarioLike, config: Mapping[str, Any] | None = Non
         raise unknown_name("highway-env id", found.base, _stock_ids())
     found = found.model_copy(update={"config": resolve_config(found.base, merge(found.config, config or {}))})
     _check_fit(found)
+    _check_written(scenario, found, config or {})
     return found
 
 
@@ -86,15 +88,17 @@ def _locate(name: str | Path, folder: Path) -> Path:
     raise InputError(f"{error} (a TOML file, or a highway-env id such as merge-v0, works too)")
 
 
-def _read(path: Path, descendants: list[Path]) -> dict[str, Any]:
-    """A file's tables, merged over those of the file that it extends."""
+def _read(path: Path, descendants: list[Path], presets: bool = True) -> dict[str, Any]:
+    """A file's tables, merged over those of the file that it extends; over a preset's only with `presets`."""
+    if not presets and path in preset_files().values():
+        return {}
     chain = [*descendants, path.resolve()]
     if chain[-1] in descendants:
         raise InputError(f"scenario files extend each other in a cycle: {' -> '.join(p.name for p in chain)}")
     tables = read_toml(path)
     if "extends" not in tables:
         return tables
-    parent = _read(_locate(str(tables.pop("extends")), path.parent), chain)
+    parent = _read(_locate(str(tables.pop("extends")), path.parent), chain, presets)
     inherited = {key: value for key, value in parent.items() if key not in ("name", "version", "description")}
     if "reward" in tables:  # the parent's training rewards would hide this file's own
         for recipes in _subtables(inherited.get("recipes")):
@@ -108,6 +112,23 @@ def _read(path: Path, descendants: list[Path]) -> dict[str, Any]:
 
 def _subtables(table: Any) -> list[dict[str, Any]]:
     return [value for value in table.values() if isinstance(value, dict)] if isinstance(table, dict) else []
+
+
+def _check_written(source: str | Path | Scenario, scenario: Scenario, config: Mapping[str, Any]) -> None:
+    """Refuse what the user has just written, in files or as `config`, and nothing that was stored."""
+    from drive_risk.envs.idle_settings import idle_settings
+    from drive_risk.envs.road_length import road_too_short
+
+    stored = isinstance(source, Scenario)
+    is_file = not stored and str(source) not in gymnasium.registry
+    if scenario.name == scenario.base and not is_file:
+        return  # a stock id runs as highway-env would run it
+    tables = _read(_locate(str(source), Path()), [], presets=False) if is_file else {}
+    problem = next(idle_settings(scenario, merge(tables, {"config": config})), None)
+    if not stored or config:
+        problem = problem or road_too_short(scenario)
+    if problem:
+        raise InputError(f"{scenario.name}: {problem}")
 
 
 def _check_fit(scenario: Scenario) -> None:
