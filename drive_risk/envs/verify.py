@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.stats import binom
 
 from drive_risk.envs.batch import Batch
 from drive_risk.envs.scenario import ScenarioLike
@@ -30,9 +29,18 @@ class Agreement:
 
     @property
     def ok(self) -> bool:
-        """False if so many episodes differ that the promised 99% (97% where chaotic) is implausible."""
-        promised_misses = 0.03 if self.chaotic else 0.01
-        return bool(binom.sf(len(self.differing_seeds) - 1, self.episodes, promised_misses) > 0.01)
+        """Whether every episode was the same: throughout, or in its ending where the road is chaotic."""
+        return not self.differing_seeds
+
+    @property
+    def verdict(self) -> str:
+        """One sentence that claims no more than was seen."""
+        if not self.ok:
+            differ = f"{len(self.differing_seeds):,} of {self.episodes:,} episodes"
+            return f"The backends disagree in {differ}; use --backend highway-env."
+        if self.same_throughout < self.episodes:
+            return "The backends agree on every ending; on this road rounding errors can change single steps."
+        return "The backends agree at every step."
 
 
 def verify(

@@ -65,10 +65,12 @@ def test_verify_counts_agreement():
     assert verify("two-way-v0", episodes=3) == Agreement(3, 3, 3, (), chaotic=False)
 
 
-def test_agreement_allows_for_chaos_and_no_more():
-    assert Agreement(40, 39, 30, (5,), chaotic=True).ok
-    assert not Agreement(40, 34, 30, tuple(range(6)), chaotic=True).ok
-    assert not Agreement(40, 40, 36, tuple(range(4)), chaotic=False).ok
+def test_agreement_claims_only_what_was_seen():
+    assert "agree on every ending" in Agreement(40, 40, 30, (), chaotic=True).verdict
+    assert Agreement(40, 40, 30, (), chaotic=True).ok
+    assert "disagree in 4 of 40" in Agreement(40, 36, 30, tuple(range(4)), chaotic=True).verdict
+    assert not Agreement(40, 39, 30, (5,), chaotic=True).ok
+    assert not Agreement(40, 40, 39, (5,), chaotic=False).ok
 
 
 def test_series_are_exact_to_rounding():
