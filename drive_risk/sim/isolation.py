@@ -11,6 +11,10 @@ from highway_env.vehicle import behavior
 # The intersection overwrites these on its drivers' class.
 SHARED_CONSTANTS = ("DISTANCE_WANTED", "COMFORT_ACC_MAX", "COMFORT_ACC_MIN")
 
+# SDL's only windowless driver on every platform. SDL ignores the case of its name, while highway-env draws
+# nothing if it reads exactly "dummy".
+_WINDOWLESS = "DUMMY"
+
 _LOCK = threading.RLock()
 _Constants = dict[type, dict[str, Any]]
 
@@ -18,8 +22,7 @@ _Constants = dict[type, dict[str, Any]]
 class Isolation:
     """Inside `with`, the driver classes have this environment's constants; outside, the process's own.
 
-    They start as in a fresh process. Unless a window is wanted, SDL draws offscreen meanwhile: under its
-    `dummy` driver, highway-env's pictures would be black.
+    They start as in a fresh process. Unless a window is wanted, SDL needs no display meanwhile.
     """
 
     def __init__(self, *driver_classes: type, render_mode: str | None = None) -> None:
@@ -35,7 +38,7 @@ class Isolation:
         self._swap()
         self._video_driver = os.environ.get("SDL_VIDEODRIVER")
         if self._headless:
-            os.environ["SDL_VIDEODRIVER"] = "offscreen"
+            os.environ["SDL_VIDEODRIVER"] = _WINDOWLESS
 
     def __exit__(self, *error: object) -> None:
         if self._video_driver is not None:

@@ -1,5 +1,6 @@
 import gymnasium
 import numpy as np
+import pygame
 import pytest
 from highway_env.vehicle.behavior import IDMVehicle
 
@@ -51,3 +52,13 @@ def test_both_backends_draw_the_same_picture_even_under_the_dummy_driver(monkeyp
         env.close()
     assert len(np.unique(pictures[0].reshape(-1, 3), axis=0)) > 3
     np.testing.assert_array_equal(*pictures)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_pictures_use_the_video_driver_that_every_platform_has(backend):
+    pygame.quit()
+    env = make_env("highway-fast-v0", backend=backend, render_mode="rgb_array")
+    env.reset(seed=1)
+    assert env.render().any()
+    assert pygame.display.get_driver() == "dummy"
+    env.close()
