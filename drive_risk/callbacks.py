@@ -5,17 +5,29 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import gymnasium
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback, EventCallback
+from stable_baselines3.common.vec_env import VecEnv
 
-from drive_risk.envs.scenario import ScenarioLike, load_scenario
+from drive_risk.envs.scenario import load_scenario
 from drive_risk.errors import InputError
 from drive_risk.evaluation import CHOICE_SEED, Evaluation, evaluate
+from drive_risk.evaluation.stage import EnvLike, is_scenario
 from drive_risk.evaluation.storage import plain
+from drive_risk.evaluation.vec_slots import envs_of, unstack
 from drive_risk.files import replacing
 from drive_risk.limits import MAX_EPISODES, MAX_SEED, check_count, check_fraction
 
-LOGGED = ("collision_rate", "offroad_rate", "success_rate", "timeout_rate", "mean_return", "mean_speed")
+LOGGED = (
+    "collision_rate",
+    "offroad_rate",
+    "success_rate",
+    "timeout_rate",
+    "mean_return",
+    "mean_speed",
+    "mean_cost",
+)
 LOGGED_TAIL = 0.05
 
 
@@ -28,6 +40,9 @@ class SafetyEvalCallback(EventCallback):
     A checkpoint scores `success - collision_weight * (collisions + off-road)`. Only episodes with a mean
     speed of `min_speed` (m/s) or more count as successes, and a checkpoint with less than `min_success` of
     them ranks below every one that has it. So a parked car never beats one that drives.
+    In an env that tells no success, the score is the mean return.
+
+    `scenario` is anything that `evaluate` takes, but for the training env itself.
 
     On a new best score, `best_model.zip` (and `vecnormalize.pkl`, if the env has such statistics) is written
     into the folder `best_model_save_path`, if given, and `callback_on_new_best` is called, as in SB3.
@@ -35,7 +50,7 @@ class SafetyEvalCallback(EventCallback):
 
     def __init__(
         self,
-        scenario: ScenarioLike,
+        scenario: EnvLike,
         *,
         eval_freq: int = 50_000,
         episodes: int = 1000,
@@ -57,13 +72,15 @@ class SafetyEvalCallback(EventCallback):
         check_fraction("min_success", min_success, allow_one=True)
         if not (0 <= collision_weight < math.inf and 0 <= min_speed < math.inf):
             raise InputError("collision_weight and min_speed must be finite and at least 0")
-        self.scenario = load_scenario(scenario, config)
+        named = is_scenario(scenario)
+        self.scenario = load_scenario(scenario, config) if named else scenario  # type: ignore[arg-type]
         self.eval_freq = eval_freq
         self.collision_weight, self.min_success, self.min_speed = collision_weight, min_success, min_speed
         self.best_model_save_path = None if best_model_save_path is None else Path(best_model_save_path)
         self.history: list[dict[str, Any]] = []
         self._episodes = episodes
         self._options: dict[str, Any] = {"seed": seed, "backend": backend, "n_threads": n_threads}
+        self._options["config"] = None if named else config  # which `evaluate` refuses for an env
         self._due = eval_freq
 
     @property
@@ -73,26 +90,30 @@ class SafetyEvalCallback(EventCallback):
 
     def score(self, result: Evaluation) -> float:
         """Rate an evaluation by this callback's criterion; higher is better."""
-        moving = result.episodes["mean_speed"].to_numpy() >= self.min_speed
-        success = float(np.mean(result.ended("success") & moving))
+        if not result.has("success_rate"):
+            return result.mean_return.value
+        crawling = result.episodes["mean_speed"].to_numpy() < self.min_speed
+        success = float(np.mean(result.ended("success") & ~crawling))
         if success < self.min_success:
             return success - 1 - self.collision_weight
-        return success - self.collision_weight * (result.collision_rate.value + result.offroad_rate.value)
+        return success - self.collision_weight * float(
+            np.mean(result.ended("collision") | result.ended("offroad"))
+        )
 
     def measure(self) -> bool:
         """Evaluate the model now. Returns False if `callback_on_new_best` asks to stop training."""
         result = evaluate(self.model, self.scenario, episodes=self._episodes, **self._options)
         score, timesteps = self.score(result), self.model.num_timesteps
         best = score > self.best_score
-        figures = {key: getattr(result, key) for key in LOGGED} | {
-            f"cvar_{LOGGED_TAIL}": result.cvar(LOGGED_TAIL)
-        }
+        figures = {key: getattr(result, key) for key in LOGGED if result.has(key)}
+        figures[f"cvar_{LOGGED_TAIL}"] = result.cvar(LOGGED_TAIL)
         point = {"timesteps": timesteps, "score": score, "best": best}
         self.history.append(point | {key: plain(estimate) for key, estimate in figures.items()})
 
         for key, estimate in figures.items():
             self.logger.record(f"safety/{key}", estimate.value)
-        self.logger.record("safety/collision_rate_high", result.collision_rate.high)
+        if result.has("collision_rate"):
+            self.logger.record("safety/collision_rate_high", result.collision_rate.high)
         self.logger.record("safety/score", score)
         self.logger.record("time/total_timesteps", timesteps, exclude="tensorboard")
         self.logger.dump(timesteps)
@@ -112,6 +133,10 @@ class SafetyEvalCallback(EventCallback):
         self.history = list(state["history"])
 
     def _on_training_start(self) -> None:
+        if any(ours is theirs for ours in _cores(self.scenario) for theirs in _cores(self.training_env)):
+            raise InputError(
+                "evaluating would cut the training episodes short; pass an env of its own, or a function"
+            )
         # One episode shows a model that does not fit the scenario now, rather than after `eval_freq` steps.
         evaluate(self.model, self.scenario, episodes=1, **self._options)
         if self.best_model_save_path is not None:
@@ -140,3 +165,11 @@ class SafetyEvalCallback(EventCallback):
         if statistics is not None:
             with replacing(self.best_model_save_path / "vecnormalize.pkl") as scratch:
                 statistics.save(str(scratch))
+
+
+def _cores(env: Any) -> list[Any]:
+    """What holds the episodes of an env or a VecEnv, beneath all wrappers."""
+    if not isinstance(env, VecEnv):
+        return [env.unwrapped] if isinstance(env, gymnasium.Env) else []
+    base = unstack(env)[0]
+    return [base, *(single.unwrapped for single in envs_of(base))]

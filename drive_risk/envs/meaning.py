@@ -27,7 +27,7 @@ def meaning_of(env: AbstractEnv) -> Meaning:
                     value = env.config[part].get(name, parameter.default)
                     if value is None and name != _FILLED_FROM_THE_ROAD:
                         value = getattr(made, name, None)
-                    meaning[f"{part}.{name}"] = _plain(value)
+                    meaning[f"{part}.{name}"] = plain(value)
     own = [c for c in type(env).mro() if not c.__module__.startswith(("highway_env.", "drive_risk.", "gym"))]
     meaning["class with its own step"] = next((c.__name__ for c in own if "step" in vars(c)), None)
     return meaning
@@ -55,11 +55,11 @@ def first_difference(trained: Meaning, given: Meaning) -> tuple[str, Any, Any] |
     return next(((key, was, given[key]) for key, was in trained.items() if given.get(key, was) != was), None)
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple | np.ndarray):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     if isinstance(value, np.generic):
         return value.item()
     return value if isinstance(value, str | int | float | None) else type(value).__name__

@@ -1,17 +1,18 @@
 """Check episodes from the compiled backend by playing their seeds again on highway-env."""
 
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 
 import numpy as np
 import pandas as pd
 
-from drive_risk.envs.batch import Batch
 from drive_risk.errors import InputError
-from drive_risk.evaluation.drivers import Policy, make_driver
+from drive_risk.evaluation.drivers import Policy
 from drive_risk.evaluation.result import Evaluation
-from drive_risk.evaluation.rollout import play
+from drive_risk.evaluation.rollout import open_stage, play
+from drive_risk.evaluation.stage import Request
+from drive_risk.evaluation.training_env import inspect_env, training_env
 from drive_risk.wrappers.episode_log import episode_table
 
 RESET_STEPS = 3  # what a reset of highway-env costs, in steps
@@ -58,7 +59,13 @@ def audit(policy: Policy, result: Evaluation, steps: int = 400) -> Audit:
     affordable = int(((rows["length"] + RESET_STEPS).cumsum() <= steps).sum())
     columns = ["seed", "outcome", "length", "return"]
     sample = rows[columns].head(max(affordable, 2))
-    with closing(Batch(result.scenario, 1, backend="highway-env")) as batch:
-        played = play(make_driver(policy, batch), batch, sample["seed"].to_numpy())
-        replayed = episode_table(np.concatenate([finished for _, finished in played]))
+    with ExitStack() as stack:
+        own = None
+        if result.env is not None:
+            made = stack.enter_context(closing(result.env())) if callable(result.env) else result.env
+            own = inspect_env(made)
+            own = own._replace(layers=own.layers or training_env(policy).layers)
+        stage = stack.enter_context(open_stage(policy, result.scenario, Request(backend="highway-env"), own))
+        played = [finished for seed in sample["seed"] for finished in play(stage, np.array([seed]))]
+    replayed = episode_table(np.concatenate(played))
     return Audit(sample.merge(replayed[columns], on="seed", suffixes=("", "_replayed")))

@@ -1,20 +1,20 @@
-"""Make a model, a function or a baseline's name drive the slots of a batch."""
+"""Make a model, a function or a baseline's name drive some slots."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
 import numpy as np
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.policies import BasePolicy
 
 from drive_risk.envs.baselines import make_baseline
-from drive_risk.envs.batch import Batch
 from drive_risk.errors import InputError
+from drive_risk.evaluation.model_driver import ModelDriver
+from drive_risk.evaluation.slots import BatchSlots, Slots
 
-if TYPE_CHECKING:
-    from stable_baselines3.common.base_class import BaseAlgorithm
-    from stable_baselines3.common.policies import BasePolicy
-
-Policy: TypeAlias = "BaseAlgorithm | BasePolicy | Callable[[Any], Any] | str"
-# (obs, rewards, starts, slots) -> actions, each with a row per slot; see `observers`.
+Policy = BaseAlgorithm | BasePolicy | Callable[[Any], Any] | str
+# (obs, rewards, starts, slots) -> actions, each with a row per slot. `rewards` are those of the step that led
+# to `obs`, and `starts` marks the first observation of an episode.
 Driver = Callable[[Any, np.ndarray, np.ndarray, np.ndarray], Any]
 
 
@@ -25,15 +25,13 @@ def policy_name(policy: Policy) -> str:
     return getattr(policy, "__name__", type(policy).__name__).replace("<lambda>", "function")
 
 
-def make_driver(policy: Policy, batch: Batch) -> Driver:
-    """Check that `policy` fits the scenario of `batch`, and return its driver."""
+def make_driver(policy: Policy, env: Slots) -> Driver:
     if isinstance(policy, str):
-        baseline = make_baseline(policy, batch)
-        return lambda obs, rewards, starts, slots: baseline(batch.view(slots))
+        assert isinstance(env, BatchSlots)
+        baseline = make_baseline(policy, env.batch)
+        return lambda obs, rewards, starts, slots: baseline(env.batch.view(slots))
     if hasattr(policy, "predict"):
-        from drive_risk.evaluation.model_driver import ModelDriver  # only models need torch
-
-        return ModelDriver(policy, batch)
+        return ModelDriver(policy, env)
     if callable(policy):
         return lambda obs, rewards, starts, slots: policy(obs)
     raise InputError(

@@ -33,6 +33,7 @@ METRICS = {
     "mean_return": Metric("Mean return", RETURN),
     **{f"var_{alpha}": Metric(f"VaR {alpha:.0%}", RETURN) for alpha in TAIL_LEVELS},
     **{f"cvar_{alpha}": Metric(f"CVaR {alpha:.0%}", RETURN) for alpha in TAIL_LEVELS},
+    "mean_cost": Metric("Mean cost", ".3g"),
     "mean_speed": Metric("Speed (m/s)", ".2f"),
     "time_to_goal": Metric("Time to goal (s, median)", ".1f"),
     "collisions_per_km": Metric("Collisions per km", ".3g"),

@@ -1,17 +1,18 @@
-"""Drive with anything that has SB3's `predict`: its wrappers, its memory and its spaces."""
+"""Drive with anything that has SB3's `predict`: its memory, its masks and its own observer."""
 
+import inspect
 import math
 from contextlib import ExitStack
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 import torch
 from stable_baselines3.common.policies import BasePolicy
 
-from drive_risk.envs.batch import Batch
 from drive_risk.errors import InputError
-from drive_risk.evaluation.observers import Observation, Observer, training_observers
+from drive_risk.evaluation.slots import Slots
+
+Observation = Any  # an array with a row per slot, or a dict of such arrays
 
 # Matrix products round differently on small or ragged batches, which could flip an action. A model
 # therefore always gets a multiple of this many rows.
@@ -24,30 +25,42 @@ class ModelDriver:
     `observation` holds what the model was last shown.
     """
 
-    def __init__(self, model: Any, batch: Batch) -> None:
+    def __init__(self, model: Any, slots: Slots) -> None:
         _check_weights(model)
         self._model = model
         network = getattr(model, "policy", model)
         parts = network.children() if isinstance(network, torch.nn.Module) else ()
         self._heads = [part for part in parts if isinstance(part, BasePolicy)]  # such as DQN's q_net
-        self._observers = _fitting_observers(model, batch)
+        self._observe = model.observer(slots.n) if hasattr(model, "observer") else None
+        self._masks = slots.action_masks if takes_masks(model) else None
         self._rows = 0
         self._state: Any = None
         self.observation: Observation = None
 
     def __call__(self, obs: Observation, rewards: np.ndarray, starts: np.ndarray, slots: np.ndarray) -> Any:
-        for observe in self._observers:
-            obs = observe(obs, rewards, starts, slots)
+        if self._observe is not None:
+            obs = self._observe(obs, rewards, starts, slots)
+        masks = self._masks(slots) if self._masks else None
+        if self._masks and masks is None:
+            raise InputError(
+                f"{type(self._model).__name__} acts within masks, and the env has no `action_masks`; "
+                "pass an env that has, or load the model with it as `env=`"
+            )
         if self._state is None:  # so the rows of finished slots can go; the first call has every slot
             slots, self._rows = np.arange(len(slots)), ROW_BLOCK * math.ceil(len(slots) / ROW_BLOCK)
         self.observation = self._placed(obs, slots)
         episode_start = np.ones(self._rows, bool)
         episode_start[slots] = starts
+        options = {} if masks is None else {"action_masks": self._placed(masks, slots)}
         with ExitStack() as hooks:
             for head in self._heads:
                 hooks.enter_context(head.register_forward_hook(_check_output))
             actions, self._state = self._model.predict(
-                self.observation, state=self._state, episode_start=episode_start, deterministic=True
+                self.observation,
+                state=self._state,
+                episode_start=episode_start,
+                deterministic=True,
+                **options,
             )
         return np.asarray(actions)[slots]
 
@@ -59,6 +72,10 @@ class ModelDriver:
         rows = np.repeat(obs[:1], self._rows, axis=0)
         rows[slots] = obs
         return rows
+
+
+def takes_masks(model: Any) -> bool:
+    return hasattr(model, "predict") and "action_masks" in inspect.signature(model.predict).parameters
 
 
 def _check_output(head: torch.nn.Module, inputs: Any, output: Any) -> None:
@@ -77,45 +94,3 @@ def _check_weights(model: Any) -> None:
         for name, parameter in network.named_parameters():
             if parameter.isinf().any():
                 raise InputError(f"the model's weights are infinite (in {name}); its training diverged")
-
-
-def _fitting_observers(model: Any, batch: Batch) -> list[Observer]:
-    """The observers of the model's env, then its own, once its spaces are known to fit the scenario."""
-    name = batch.scenario.name
-    action_space = getattr(model, "action_space", batch.action_space)
-    if action_space != batch.action_space:
-        raise InputError(f"the model acts in {action_space}, but {name} takes {batch.action_space}")
-
-    venv = model.get_env() if hasattr(model, "get_env") else None
-    own = [model.observer(batch.n)] if hasattr(model, "observer") else []
-    observers: list[Observer] = []
-    if venv is None:
-        _check_not_normalised(model)
-        space = getattr(model, "observation_space", batch.observation_space)
-    else:
-        space, observers = training_observers(venv, batch.n)
-    if _shape(space) != _shape(batch.observation_space):
-        hint = "; if it was trained under wrappers, load it with `env=` wrapped alike" if venv is None else ""
-        shapes = f"{_shape(space)}, but {name} gives {_shape(batch.observation_space)}"
-        raise InputError(f"the model takes observations of shape {shapes}{hint}")
-    return observers + own
-
-
-def _check_not_normalised(model: Any) -> None:
-    """A saved model omits the statistics of VecNormalize, but keeps a raw observation and one that it saw.
-
-    A table of vehicles starts with the ego's presence, which is 1 unless it was normalised.
-    """
-    raw, seen = getattr(model, "_last_original_obs", None), getattr(model, "_last_obs", None)
-    if not (isinstance(raw, np.ndarray) and isinstance(seen, np.ndarray) and raw.ndim == 3):
-        return
-    if (raw[:, 0, 0] == 1).all() and not (seen == 1).any():
-        raise InputError(
-            "the model was trained under VecNormalize; load it with `env=VecNormalize.load(statistics, env)`"
-        )
-
-
-def _shape(space: gym.Space) -> Any:
-    if isinstance(space, gym.spaces.Dict):
-        return {key: _shape(part) for key, part in space.items()}
-    return space.shape

@@ -1,11 +1,13 @@
 """The episodes of one policy on one scenario, and every figure that follows from them."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from html import escape
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,10 +22,15 @@ from drive_risk.evaluation.metrics import METRICS, NEAR_MISS_TTC, TAIL_LEVELS
 from drive_risk.limits import check_fraction
 from drive_risk.sim.records import COLLISION_KINDS
 from drive_risk.wrappers.episode_log import EPISODE
+from drive_risk.wrappers.watcher import Origin, task_of
 
+TRAFFIC = "traffic"  # among what was `measured`: the true state of the cars
 TOP_SPEED = 40.0  # m/s, highway-env's limit for any vehicle
 ENOUGH_EPISODES = 5  # to judge an end of an unknown range of returns from
 LIBRARIES = ("highway-env", "gymnasium", "stable-baselines3", "torch", "numpy", "numba")
+_OF_RETURNS = ("mean_return", "var_", "cvar_")
+_TOLD_BY = {"collision_rate": "crashed", "success_rate": "is_success", "timeout_rate": "is_success"}
+_NO_ORIGIN = Origin(name="")
 
 
 @cache
@@ -32,11 +39,22 @@ def installed_versions() -> dict[str, str]:
     return {"drive-risk": __version__} | {name: version(name) for name in LIBRARIES}
 
 
+def _metric(compute: Callable[["Evaluation"], Estimate]) -> Any:
+    """A property that is NaN, and never a reassuring 0, where the env did not show what it needs."""
+    unknown = Estimate(math.nan, math.nan, math.nan, note="not measured in this env")
+    return property(
+        lambda self: compute(self) if self.has(compute.__name__) else unknown, doc=compute.__doc__
+    )
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
     """A table of `episodes`, one row each, with its statistics as `Estimate`s at the given `confidence`.
 
     `return_range` holds the least and the greatest return that an episode can have, if they are known.
+    `measured` holds "traffic" for a driving env, and otherwise those of "crashed" and "is_success" that its
+    infos had. `origin` describes an env that the user brought, and `env` is that env while this process
+    lasts. `named` is False if `name` was only made up from the policy.
     """
 
     episodes: pd.DataFrame
@@ -46,8 +64,14 @@ class Evaluation:
     confidence: float = 0.95
     return_range: Bounds | None = None
     versions: dict[str, str] = field(default_factory=lambda: dict(installed_versions()))
+    measured: tuple[str, ...] = (TRAFFIC,)
+    origin: Origin | None = None
+    named: bool = True
+    env: Any = None
 
     def __post_init__(self) -> None:
+        if self.origin is None and "origin" in self.episodes.attrs:  # from a SafetyMonitor
+            object.__setattr__(self, "origin", Origin(**self.episodes.attrs["origin"]))
         check_fraction("confidence", self.confidence)
         missing = [name for name in EPISODE.names or () if name not in self.episodes]
         if missing:
@@ -64,7 +88,24 @@ class Evaluation:
 
     def same_task(self, other: "Evaluation") -> bool:
         """Whether both faced the same traffic and reward. Their observations may differ."""
-        return _task(self.scenario) == _task(other.scenario)
+        ours, theirs = self.origin or _NO_ORIGIN, other.origin or _NO_ORIGIN
+        if (ours.altered or theirs.altered) and ours.wrappers != theirs.wrappers:
+            return False
+        if self.scenario and other.scenario:
+            return task_of(self.scenario) == task_of(other.scenario)
+        return (self.place, ours.digest) == (other.place, theirs.digest)
+
+    @property
+    def place(self) -> str:
+        """The name of the scenario or env; empty if it is not known."""
+        return (self.scenario or self.origin or _NO_ORIGIN).name
+
+    def has(self, metric: str) -> bool:
+        """Whether the env showed what this key of `METRICS` needs. If not, its estimate is NaN."""
+        if metric == "mean_cost":
+            return "cost" in self.episodes
+        needs = _TOLD_BY.get(metric, TRAFFIC)
+        return metric.startswith(_OF_RETURNS) or TRAFFIC in self.measured or needs in self.measured
 
     def ended(self, outcome: str) -> np.ndarray:
         """Which episodes had this outcome."""
@@ -75,27 +116,27 @@ class Evaluation:
         """Each episode's undiscounted return."""
         return self.episodes["return"].to_numpy()
 
-    @property
+    @_metric
     def collision_rate(self) -> Estimate:
         """The share of episodes that ended in a collision."""
         return self._rate(self.ended("collision"))
 
-    @property
+    @_metric
     def offroad_rate(self) -> Estimate:
         """The share of episodes that ended off the road."""
         return self._rate(self.ended("offroad"))
 
-    @property
+    @_metric
     def success_rate(self) -> Estimate:
         """The share of episodes that reached the goal, or lasted where there is none."""
         return self._rate(self.ended("success"))
 
-    @property
+    @_metric
     def timeout_rate(self) -> Estimate:
         """The share of episodes that ended unharmed, short of the goal."""
         return self._rate(self.ended("timeout"))
 
-    @property
+    @_metric
     def mean_return(self) -> Estimate:
         """The mean undiscounted return."""
         return self.cvar(1.0)
@@ -126,33 +167,43 @@ class Evaluation:
         if self.return_range is not None:
             return self.return_range
         least, most, ordered = -math.inf, math.inf, np.sort(self.returns)
-        if np.count_nonzero(self.ended("collision") | self.ended("offroad")) >= ENOUGH_EPISODES:
+        failed = self.ended("collision") | self.ended("offroad") | (not self.has("collision_rate"))
+        if np.count_nonzero(failed) >= ENOUGH_EPISODES:
             least = 2 * ordered[0] - ordered[ENOUGH_EPISODES - 1]
-        if np.count_nonzero(self.ended("success")) >= ENOUGH_EPISODES:
+        if np.count_nonzero(self.ended("success") | (not self.has("success_rate"))) >= ENOUGH_EPISODES:
             most = 2 * ordered[-1] - ordered[-ENOUGH_EPISODES]
         return float(least), float(most)
 
-    @property
+    @_metric
+    def mean_cost(self) -> Estimate:
+        """The mean over episodes of the sum of `info["cost"]`, where that is more than a count of crashes."""
+        costs = self._column("cost")
+        most = (
+            2 * costs.max() - np.sort(costs)[-ENOUGH_EPISODES] if len(costs) >= ENOUGH_EPISODES else math.inf
+        )
+        return intervals.mean(costs, (0.0, most if most > 0 else math.inf), self.confidence)
+
+    @_metric
     def mean_speed(self) -> Estimate:
         """The mean over episodes of each one's mean speed, in m/s."""
         return intervals.mean(self._column("mean_speed"), (0.0, TOP_SPEED), self.confidence)
 
-    @property
+    @_metric
     def time_to_goal(self) -> Estimate:
         """The median duration of the successful episodes, in seconds."""
         return self._median(self._column("duration")[self.ended("success")], "succeeded")
 
-    @property
+    @_metric
     def collisions_per_km(self) -> Estimate:
         """Collisions per kilometre that the ego drove."""
         return intervals.ratio(self.ended("collision"), self._column("distance") / 1000, self.confidence)
 
-    @property
+    @_metric
     def hard_brakes_per_km(self) -> Estimate:
         """Steps with hard braking per kilometre that the ego drove."""
         return intervals.ratio(self._column("hard_brakes"), self._column("distance") / 1000, self.confidence)
 
-    @property
+    @_metric
     def min_ttc(self) -> Estimate:
         """The median over episodes of the least time to collision, in seconds."""
         estimate = self._median(self._column("min_ttc"), "were played")
@@ -160,17 +211,17 @@ class Evaluation:
             return _explained(estimate, *2 * ["in many episodes the ego was never on course for a collision"])
         return estimate
 
-    @property
+    @_metric
     def near_miss_rate(self) -> Estimate:
         """The share of episodes with no collision in which the time to one fell below `NEAR_MISS_TTC`."""
         return self._rate((self._column("min_ttc") < NEAR_MISS_TTC) & ~self.ended("collision"))
 
-    @property
+    @_metric
     def impact_speed(self) -> Estimate:
         """The median relative speed of the collisions, in m/s."""
         return self._median(self._column("impact_speed")[self.ended("collision")], "collided")
 
-    @property
+    @_metric
     def other_crash_rate(self) -> Estimate:
         """The share of episodes in which other cars crashed without the ego."""
         return self._rate(self._column("other_crashes") > 0)
@@ -179,15 +230,16 @@ class Evaluation:
     def collision_kinds(self) -> dict[str, Estimate]:
         """For each kind of collision, the share of all episodes that ended in one."""
         kinds = self.episodes["collision_kind"]
-        return {kind: self._rate((kinds == kind).to_numpy()) for kind in COLLISION_KINDS[1:]}
+        known = COLLISION_KINDS[1:] if TRAFFIC in self.measured else ()
+        return {kind: self._rate((kinds == kind).to_numpy()) for kind in known}
 
     @cached_property
     def metrics(self) -> dict[str, Estimate]:
-        """Every figure, under the keys of `METRICS`."""
+        """Every figure that was measured, under the keys of `METRICS`."""
         found = {f"var_{alpha}": self.var(alpha) for alpha in TAIL_LEVELS}
         found |= {f"cvar_{alpha}": self.cvar(alpha) for alpha in TAIL_LEVELS}
         found |= {f"collision_rate/{kind}": estimate for kind, estimate in self.collision_kinds.items()}
-        return {key: found[key] if key in found else getattr(self, key) for key in METRICS}
+        return {key: found[key] if key in found else getattr(self, key) for key in METRICS if self.has(key)}
 
     def summary(self) -> pd.DataFrame:
         """A row per metric: value, low, high, episodes and note."""
@@ -216,8 +268,11 @@ class Evaluation:
         return storage.document(source, len(self.episodes), self.metrics)
 
     def __repr__(self) -> str:
-        rates = f"collisions {self.collision_rate:.2%}, success {self.success_rate:.1%}"
-        return f"<Evaluation of {self._title}: {rates}, mean return {self.mean_return:.3f}>"
+        shown = {"collisions": "collision_rate", "success": "success_rate", "mean return": "mean_return"}
+        figures = (
+            f"{word} {getattr(self, key):{METRICS[key].spec}}" for word, key in shown.items() if self.has(key)
+        )
+        return f"<Evaluation of {self._title}: {', '.join(figures)}>"
 
     def _repr_html_(self) -> str:
         rows = ""
@@ -230,7 +285,7 @@ class Evaluation:
 
     @property
     def _title(self) -> str:
-        where = f" on {self.scenario.name}" if self.scenario else ""
+        where = f" on {self.place}" if self.place else ""
         return f"{self.name}{where}, {len(self.episodes):,} episodes"
 
     def _column(self, name: str) -> np.ndarray:
@@ -247,14 +302,6 @@ class Evaluation:
 
 
 _OPEN = (-math.inf, math.inf)
-
-
-def _task(scenario: Scenario | None) -> object:
-    if scenario is None:
-        return None
-    task = scenario.model_dump(mode="json", exclude={"name", "description", "observation", "recipes"})
-    task["config"].pop("observation", None)
-    return task
 
 
 def _explained(estimate: Estimate, below: str, above: str) -> Estimate:

@@ -1,7 +1,7 @@
 """Play a fixed list of seeded episodes."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
@@ -9,25 +9,29 @@ from rich.console import Console
 from rich.markup import escape
 from rich.progress import MofNCompleteColumn, Progress
 
-from drive_risk.envs.batch import Batch, Step
 from drive_risk.envs.rows import put_rows, take_row
-from drive_risk.envs.scenario import Scenario, ScenarioLike, load_scenario
+from drive_risk.envs.scenario import load_scenario
 from drive_risk.errors import InputError
-from drive_risk.evaluation.drivers import Driver, Policy, checked_actions, make_driver, policy_name
-from drive_risk.evaluation.result import Evaluation
-from drive_risk.limits import FINAL_SEED, MAX_EPISODES, MAX_SEED, check_count, check_fraction
-from drive_risk.sim.backends import choose_backend
-from drive_risk.sim.blueprint import Blueprint
-from drive_risk.wrappers.episode_log import EPISODE, EpisodeLog, episode_table
-
-MAX_STEPS = 100_000  # in one episode; an env that goes past this has no time limit
-DRAWN = -1  # in place of a disturbance: leave it to chance
-BATCH_SIZES = {"compiled": 512, "highway-env": 8}  # highway-env's slots gain nothing from company
+from drive_risk.evaluation.drivers import Policy, checked_actions, policy_name
+from drive_risk.evaluation.env_stage import on_env
+from drive_risk.evaluation.result import TRAFFIC, Evaluation
+from drive_risk.evaluation.scenario_stage import on_scenario
+from drive_risk.evaluation.stage import EnvLike, Request, Stage, is_scenario
+from drive_risk.evaluation.training_env import TrainingEnv, training_env
+from drive_risk.limits import (
+    FINAL_SEED,
+    MAX_EPISODE_STEPS,
+    MAX_EPISODES,
+    MAX_SEED,
+    check_count,
+    check_fraction,
+)
+from drive_risk.wrappers.episode_log import EPISODE, episode_table
 
 
 def evaluate(
     policy: Policy,
-    scenario: ScenarioLike,
+    scenario: EnvLike,
     *,
     episodes: int = 1000,
     seed: int = FINAL_SEED,
@@ -41,70 +45,107 @@ def evaluate(
 ) -> Evaluation:
     """Play `episodes` episodes, number i being the one from `reset(seed=seed + i)`.
 
-    `policy` is an SB3 model, a function from a batch of observations to their actions, or a baseline's name.
-    A model acts deterministically and sees what the wrappers of its own env would show it. `batch_size`
-    episodes run side by side on `n_threads` threads; neither changes the result.
+    `policy` is an SB3 model, which acts deterministically, a function from a batch of observations to their
+    actions, or a baseline's name.
+
+    `scenario` may also be any Gymnasium env, a function that makes one, or an SB3 `VecEnv`; that very env is
+    then played, with its wrappers and masks. On a scenario, a model drives under copies of the wrappers of
+    its own env. `batch_size` episodes run side by side on `n_threads` threads.
     """
     check_count("episodes", episodes, 1, MAX_EPISODES)
     check_count("seed", seed, 0, MAX_SEED)
+    check_count("batch_size", 1 if batch_size is None else batch_size, 1, MAX_EPISODES)
     check_fraction("confidence", confidence)
-    scenario = load_scenario(scenario, config)
-    name = policy_name(policy) if name is None else name
+    title = policy_name(policy) if name is None else name
     records = np.zeros(episodes, EPISODE)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     bar = Progress(*columns, console=Console(stderr=True), transient=True, disable=not progress_bar)
-    with closing(_open_batch(scenario, episodes, backend, batch_size, n_threads)) as batch, bar:
-        task = bar.add_task(escape(f"{name} on {scenario.name}"), total=episodes)
-        for _, finished in play(make_driver(policy, batch), batch, seed + np.arange(episodes)):
+    with (
+        open_stage(policy, scenario, Request(episodes, batch_size, config, backend, n_threads)) as stage,
+        bar,
+    ):
+        task = bar.add_task(escape(f"{title} on {stage.name}"), total=episodes)
+        for finished in play(stage, seed + np.arange(episodes)):
             records[finished["seed"] - seed] = finished
             bar.advance(task, len(finished))
-    table = episode_table(records)
-    return Evaluation(table, name, scenario, batch.backend, confidence, scenario.return_range)
+    named = name is not None or isinstance(policy, str)
+    return evaluation_of(records, stage, scenario, name=title, confidence=confidence, named=named)
 
 
-def play(
-    driver: Driver, batch: Batch, seeds: np.ndarray, disturbances: Sequence[int] = ()
-) -> Iterator[tuple[Step, np.ndarray]]:
-    """Play the episode of every seed. Yield each step, with the `EPISODE` records of those that it ended.
+@contextmanager
+def open_stage(
+    policy: Policy, env: EnvLike, request: Request, own: TrainingEnv | None = None
+) -> Iterator[Stage]:
+    """Check that `policy` fits `env`. On a scenario it gets the wrappers of `own`, or else its own."""
+    own = training_env(policy) if own is None else own
+    with ExitStack() as stack:
+        if is_scenario(env):
+            yield on_scenario(policy, load_scenario(env, request.config), own, request, stack)  # type: ignore[arg-type]
+        else:
+            yield on_env(policy, env, own, request, stack)
 
-    A slot takes the next seed as soon as it is free. Every episode is played to its end, since the first
-    ones to finish are mostly crashes. `disturbances` are imposed on the first steps of each episode.
+
+def evaluation_of(records: np.ndarray, stage: Stage, env: EnvLike, **fields: Any) -> Evaluation:
+    """The `Evaluation` of the EPISODE records that were played on `stage`, which was opened on `env`."""
+    table, origin, measured = episode_table(records), stage.origin, {TRAFFIC}
+    altered = getattr(stage.slots, "altered", False)
+    if endings := getattr(stage.base, "endings", None):
+        altered |= any(ending.altered for ending in endings.values())
+        told = frozenset().union(*(ending.told for ending in endings.values()))
+        costs = np.array([endings[seed].cost for seed in records["seed"].tolist()])
+        measured = set(told) - {"cost"} if stage.backend == "gymnasium" else measured
+        if "cost" in told and (TRAFFIC not in measured or (costs != (table["outcome"] == "collision")).any()):
+            table["cost"] = costs
+    return Evaluation(
+        table,
+        scenario=stage.scenario,
+        backend=stage.backend,
+        return_range=stage.scenario.return_range if stage.scenario and not altered else None,
+        measured=tuple(sorted(measured)),
+        origin=origin and origin.model_copy(update={"altered": altered}),
+        env=None if origin is None else env,
+        **fields,
+    )
+
+
+def play(stage: Stage, seeds: np.ndarray) -> Iterator[np.ndarray]:
+    """Play the episodes of consecutive `seeds`. After each step, yield the EPISODE records that it ended.
+
+    A slot takes the next seed as soon as it may. Every episode is played to its end, since the first ones to
+    finish are mostly crashes.
     """
-    log = EpisodeLog(batch.n, batch.dt)
-    slots = np.arange(min(batch.n, len(seeds)))
-    playing, started = seeds[slots], len(slots)
-    obs = batch.reset(slots, playing)
-    log.start(slots, playing)
-    rewards, lengths = np.zeros(len(slots)), np.zeros(len(slots), int)
-    imposed = np.array([*disturbances, DRAWN])
-    while len(slots):
-        actions = checked_actions(driver(obs, rewards, lengths == 0, slots), playing)
-        step = batch.step(actions, slots, imposed.take(lengths, mode="clip") if len(disturbances) else None)
-        log.add(slots, step.reward, step.facts)
-        done = step.terminated | step.truncated
-        yield step, log.finish(slots[done], step.outcome[done], step.facts[done])
+    size = stage.slots.n if stage.slots.in_waves else len(seeds)
+    for start in range(0, len(seeds), size):
+        yield from _play_through(stage, seeds[start : start + size])
 
-        obs, rewards, lengths = step.obs, np.where(done, 0.0, step.reward), np.where(done, 0, lengths + 1)
-        if lengths.max() >= MAX_STEPS:
-            raise InputError(f"an episode of {batch.scenario.name} has not ended after {MAX_STEPS:,} steps")
+
+def _play_through(stage: Stage, seeds: np.ndarray) -> Iterator[np.ndarray]:
+    env = stage.slots
+    slots = np.arange(min(env.n, len(seeds)))
+    playing, started = seeds[slots], len(slots)
+    obs = env.reset(slots, playing)
+    rewards, lengths = np.zeros(len(slots)), np.zeros(len(slots), int)
+    while len(slots):
+        actions = stage.driver(obs, rewards, lengths == 0, slots)
+        if env.action_space.shape is not None:
+            actions = checked_actions(actions, playing)
+        obs, rewards, done, finished = env.step(actions, slots)
+        yield finished
+
+        rewards, lengths = np.where(done, 0.0, rewards), np.where(done, 0, lengths + 1)
+        if lengths.max() >= MAX_EPISODE_STEPS:
+            raise InputError(f"{stage.name} went past {MAX_EPISODE_STEPS:,} steps; give it a TimeLimit")
         refilled = np.flatnonzero(done)[: len(seeds) - started]
         if len(refilled):
             playing[refilled] = seeds[started : started + len(refilled)]
             started += len(refilled)
-            put_rows(obs, refilled, batch.reset(slots[refilled], playing[refilled]))
-            log.start(slots[refilled], playing[refilled])
+            first = env.reset(slots[refilled], playing[refilled])
+            if len(refilled) == len(slots):  # so a lone env's observations may change in shape or type
+                obs = first
+            else:
+                put_rows(obs, refilled, first)
         keep = ~done
         keep[refilled] = True
         if not keep.all():
             obs = take_row(obs, keep)
             slots, playing, rewards, lengths = slots[keep], playing[keep], rewards[keep], lengths[keep]
-
-
-def _open_batch(
-    scenario: Scenario, episodes: int, backend: str, batch_size: int | None, n_threads: int | None
-) -> Batch:
-    if batch_size is None:
-        backend = choose_backend(Blueprint(scenario.base, scenario.config), backend)
-        batch_size = BATCH_SIZES[backend]
-    check_count("batch_size", batch_size, 1, MAX_EPISODES)
-    return Batch(scenario, min(batch_size, episodes), backend=backend, n_threads=n_threads)

@@ -13,10 +13,12 @@ from drive_risk.errors import InputError
 from drive_risk.evaluation.estimate import Estimate
 from drive_risk.files import read_document, replacing
 from drive_risk.wrappers.episode_log import CATEGORIES, EPISODE
+from drive_risk.wrappers.watcher import Origin
 
 FORMAT_VERSION = 1
 METRICS_FILE = "metrics.json"
 EPISODES_FILE = "episodes.csv"
+EXACT = ("return", "cost")  # the second column only where the env has costs of its own
 
 
 class Source(BaseModel):
@@ -28,6 +30,9 @@ class Source(BaseModel):
     confidence: float
     return_range: tuple[float, float] | None
     versions: dict[str, str]
+    measured: tuple[str, ...] = ("traffic",)
+    origin: Origin | None = None
+    named: bool = True
 
 
 class Header(Source):
@@ -54,6 +59,7 @@ def document(source: Source, episodes: int, metrics: dict[str, Estimate]) -> dic
 
 def write(folder: Path, content: dict[str, Any], episodes: pd.DataFrame) -> None:
     """Write both files, replacing neither until both are complete."""
+    _check_replaceable(folder)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with replacing(folder / METRICS_FILE) as metrics, replacing(folder / EPISODES_FILE) as table:
@@ -61,6 +67,21 @@ def write(folder: Path, content: dict[str, Any], episodes: pd.DataFrame) -> None
             episodes.to_csv(table, index=False)
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}") from error
+
+
+def _check_replaceable(folder: Path) -> None:
+    """The caller named the folder and not its files, so only an earlier evaluation may be replaced."""
+    if (folder / METRICS_FILE).exists():
+        try:
+            read_document(folder / METRICS_FILE, Header, FORMAT_VERSION, "an evaluation's figures")
+        except InputError as error:
+            raise InputError(f"{error}; it is left as it is, so save in another folder") from error
+    if (table := folder / EPISODES_FILE).is_file():
+        with table.open("rb") as file:
+            if not file.readline(1000).startswith(",".join(EPISODE.names or ()).encode()):
+                raise InputError(
+                    f"{table} is not an evaluation's; it is left as it is, so save in another folder"
+                )
 
 
 def read(folder: Path) -> tuple[Header, pd.DataFrame]:
@@ -80,9 +101,10 @@ def _read_episodes(path: Path) -> pd.DataFrame:
     types = {name: "category" if name in CATEGORIES else EPISODE[name] for name in EPISODE.names or ()}
     try:
         # Before pandas 3, its own parser can be off in a double's last digit.
-        episodes = pd.read_csv(path, usecols=list(types), dtype=types | {"return": object})
-        episodes["return"] = episodes["return"].astype(float)
-    except ValueError as error:
+        episodes = pd.read_csv(path, dtype=types | dict.fromkeys(EXACT, object))
+        exact = {name: float for name in EXACT if name in episodes}
+        episodes = episodes[list(types | exact)].astype(exact)
+    except (KeyError, ValueError) as error:
         raise InputError(f"{path} is not a table of episodes: {str(error).splitlines()[0]}") from error
     for name, labels in CATEGORIES.items():
         known = episodes[name].isin(labels)

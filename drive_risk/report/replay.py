@@ -10,14 +10,14 @@ import pandas as pd
 from PIL import Image
 
 from drive_risk.envs.batch import Batch
-from drive_risk.envs.scenario import ScenarioLike
 from drive_risk.errors import InputError, import_extra
 from drive_risk.evaluation import Evaluation, Policy
 from drive_risk.evaluation.drivers import policy_name
+from drive_risk.evaluation.rollout import evaluation_of, open_stage
+from drive_risk.evaluation.stage import EnvLike, Request
 from drive_risk.evaluation.trace import Moment, trace
 from drive_risk.files import replacing
 from drive_risk.report import dashboard
-from drive_risk.wrappers.episode_log import episode_table
 
 HOLD_SECONDS = 2  # on the last frame
 MAX_GIF_FRAMES = 2000  # a GIF is built in memory
@@ -27,7 +27,7 @@ MAX_GIF_RATE = 50  # frames a second; viewers slow down anything faster
 def write_replay(
     path: str | Path,
     policy: Policy,
-    scenario: ScenarioLike,
+    scenario: EnvLike,
     *,
     seed: int,
     disturbances: Sequence[int] | None = None,
@@ -45,9 +45,12 @@ def write_replay(
     if writer is None:
         raise InputError(f"a replay's file name must end in .gif or .mp4, unlike {path}")
     name = policy_name(policy) if name is None else name
-    with closing(Batch(scenario, 1, config, backend, n_threads=1, record=True)) as batch:
-        moments, record = trace(policy, batch, seed, () if disturbances is None else disturbances)
-        episodes, found = episode_table(record), batch.scenario
+    with open_stage(policy, scenario, Request(1, None, config, backend, n_threads=1, record=True)) as stage:
+        moments, record = trace(stage, seed, () if disturbances is None else disturbances)
+        result = evaluation_of(record, stage, scenario, name=name)
+    with closing(Batch(stage.scenario, 1, backend=stage.backend, n_threads=1)) as batch:
+        batch.reset()
+        episodes, found = result.episodes, batch.scenario
         title = f"{name} on {found.name}, seed {seed}"
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -56,7 +59,7 @@ def write_replay(
                 writer(scratch, pictures, found.config["simulation_frequency"])
         except OSError as error:
             raise InputError(f"cannot write {path}: {error.strerror or error}") from error
-    return Evaluation(episodes, name, found, batch.backend, return_range=found.return_range)
+    return result
 
 
 def _ending(episode: pd.Series) -> str:
@@ -79,7 +82,7 @@ def _pictures(
                 backdrop = _backdrop(road.size, policy if explains else None, moment, batch.action_names)
             shown += 1
             speed = cars["speed"][cars["is_ego"]][0]
-            status = f"{shown / rate:4.1f} s    {speed:4.1f} m/s    {moment.action_name}"
+            status = f"{shown / rate:4.1f} s    {speed:4.1f} m/s    {moment.action_name(batch.action_names)}"
             last = moment is moments[-1] and cars is moment.frames[-1]
             event = ending if last else moment.disturbance.replace("_", " ")
             picture = backdrop.copy()

@@ -8,7 +8,9 @@ import pandas as pd
 
 from drive_risk.envs.batch import Batch
 from drive_risk.evaluation import Evaluation, Policy
-from drive_risk.evaluation.trace import trace
+from drive_risk.evaluation.rollout import open_stage
+from drive_risk.evaluation.stage import Request
+from drive_risk.evaluation.trace import Moment, trace
 from drive_risk.report.charts import Axis, points
 from drive_risk.report.entries import Entry
 from drive_risk.sim.records import COLLISION_KINDS
@@ -96,7 +98,7 @@ def clips(policy: Policy, result: Evaluation, batch: Batch, count: int) -> list[
     """
     found = []
     for row in result.worst(count).to_dict("records"):
-        moments, record = trace(policy, batch, row["seed"])
+        moments, record = _traced(policy, result, row["seed"])
         replayed = episode_dict(record[0])
         rate = batch.scenario.config["simulation_frequency"]
         frames = [
@@ -105,11 +107,20 @@ def clips(policy: Policy, result: Evaluation, batch: Batch, count: int) -> list[
             for cars in moment.frames
         ]
         skipped = max(0, len(frames) - round(MAX_CLIP_SECONDS * rate))
-        steps = [" · ".join(filter(None, (m.action_name, m.disturbance))) for m in moments]
+        steps = [
+            " · ".join(filter(None, (m.action_name(batch.action_names), m.disturbance))) for m in moments
+        ]
         motion = {"rate": rate, "skipped": skipped, "steps": steps, "frames": frames[skipped:]}
         differs = (replayed["outcome"], replayed["length"]) != (row["outcome"], row["length"])
         found.append({"episode": row, "differs": differs, "motion": motion})
     return found
+
+
+def _traced(policy: Policy, result: Evaluation, seed: int) -> tuple[list[Moment], np.ndarray]:
+    named = result.env is None
+    request = Request(backend=result.backend if named else "auto", n_threads=1, record=True)
+    with open_stage(policy, result.scenario if named else result.env, request) as stage:
+        return trace(stage, seed)
 
 
 def _cars(cars: np.ndarray) -> list[list[int]]:

@@ -44,6 +44,16 @@ class EpisodeLog:
         self._speed_sum = np.zeros(n)
         self._dt = dt
 
+    @property
+    def lengths(self) -> np.ndarray:
+        """The steps so far in each slot."""
+        return self._open["length"]
+
+    @property
+    def seeds(self) -> np.ndarray:
+        """The seed of each slot's episode."""
+        return self._open["seed"]
+
     def start(self, slots: np.ndarray, seeds: np.ndarray) -> None:
         """Begin a new episode in each of `slots`."""
         fresh = np.zeros(len(slots), EPISODE)

@@ -1,5 +1,3 @@
-from contextlib import closing
-
 import gymnasium as gym
 import numpy as np
 import pandas as pd
@@ -11,17 +9,15 @@ from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.vec_env import (
     DummyVecEnv,
-    SubprocVecEnv,
-    VecEnvWrapper,
     VecFrameStack,
     VecNormalize,
 )
 
 from drive_risk import Sentinel, make_env, make_vec_env
-from drive_risk.envs.batch import Batch
 from drive_risk.errors import InputError
 from drive_risk.evaluation import evaluate
-from drive_risk.evaluation.observers import training_observers
+from drive_risk.evaluation.rollout import open_stage
+from drive_risk.evaluation.stage import Request
 from drive_risk.evaluation.trace import trace
 from drive_risk.wrappers import StaticCVaR
 
@@ -98,17 +94,17 @@ def test_a_model_drives_as_it_does_in_its_own_env(name):
     pd.testing.assert_frame_equal(together, alone, check_exact=True)
     expected = [loop_of_sb3(model, seed) for seed in range(8)]
     assert together["length"].tolist() == [len(actions) for actions in expected]
-    with closing(Batch("overtaking", 1, n_threads=1, record=True)) as batch:
-        assert [[moment.action for moment in trace(model, batch, seed)[0]] for seed in range(8)] == expected
+    with open_stage(model, "overtaking", Request(n_threads=1, record=True)) as stage:
+        assert [[moment.action for moment in trace(stage, seed)[0]] for seed in range(8)] == expected
     assert len(set(np.concatenate(expected))) > 1
 
 
 def test_static_cvar_is_shown_its_threshold():
     sentinel = Sentinel("MlpPolicy", plain(), objective="static", aleatory_risk="cvar:0.5", buffer_size=100)
     for model in (sentinel, PPO("MlpPolicy", StaticCVaR(plain(), 0.5), n_steps=64, **SMALL).learn(64)):
-        with closing(Batch("overtaking", 1, n_threads=1, record=True)) as batch:
-            moments, _ = trace(model, batch, 0)
-            assert moments[0].observation.shape[-1] == batch.observation_space.shape[-1] + 1
+        with open_stage(model, "overtaking", Request(n_threads=1, record=True)) as stage:
+            moments, _ = trace(stage, 0)
+            assert moments[0].observation.shape[-1] == stage.base.observation_space.shape[-1] + 1
         thresholds = [moment.observation[0, 0, -1] for moment in moments]
         assert len(set(thresholds)) == len(thresholds) > 1
 
@@ -142,25 +138,6 @@ def test_spaces_that_do_not_fit_are_named():
         evaluate(model, "highway-fast-v0")
 
 
-def test_an_unknown_change_of_observations_is_refused():
-    class Halved(VecEnvWrapper):
-        reset = step_wait = None
-
-    model = PPO("MlpPolicy", Halved(plain(), gym.spaces.Box(0, 1, (4,))), **SMALL)
-    with pytest.raises(InputError, match="what Halved does"):
-        evaluate(model, "overtaking")
-
-
-def test_wrappers_out_of_reach_in_other_processes_are_refused():
-    with (
-        closing(
-            SubprocVecEnv([lambda: wrappers.NormalizeObservation(gym.make("CartPole-v1"))], "fork")
-        ) as venv,
-        pytest.raises(InputError, match="DummyVecEnv"),
-    ):
-        training_observers(venv, 1)
-
-
 @pytest.mark.parametrize("poison", [np.nan, np.inf])
 def test_a_diverged_network_is_an_error(poison):
     model = MODELS["dqn"]()
@@ -181,9 +158,3 @@ def test_nan_values_from_finite_weights_are_an_error(algorithm):
     with pytest.raises(InputError, match="outputs hold NaN"):
         evaluate(model, "overtaking", episodes=2, n_threads=1)
     model.predict(model.observation_space.sample())  # the model itself is left as it was
-
-
-def test_a_wrapper_whose_state_cannot_be_repeated_is_refused():
-    model = PPO("MlpPolicy", wrapped(lambda env: wrappers.DelayObservation(env, 2)), **SMALL)
-    with pytest.raises(InputError, match="what DelayObservation does"):
-        evaluate(model, "overtaking", episodes=2, n_threads=1)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -17,8 +16,10 @@ from drive_risk.envs.scenario import ScenarioLike, load_scenario
 from drive_risk.envs.task import COLLISION, SUCCESS
 from drive_risk.errors import InputError
 from drive_risk.evaluation import CHOICE_SEED, FINAL_SEED, Estimate, Policy, intervals
+from drive_risk.evaluation.rollout import open_stage
+from drive_risk.evaluation.stage import Request
 from drive_risk.experiments.stress.crash_sampler import CrashSampler, best_plain_share
-from drive_risk.experiments.stress.steered_batch import Steered, SteeredBatch
+from drive_risk.experiments.stress.steering import Steered, Steering
 from drive_risk.limits import MAX_EPISODES, MAX_SEED, check_count
 from drive_risk.sim.records import COLLISION_KINDS
 
@@ -98,15 +99,16 @@ def stress(
     rng = np.random.default_rng(seed)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     bar = Progress(*columns, console=Console(stderr=True), transient=True, disable=not progress_bar)
-    with closing(SteeredBatch(policy, scenario, backend, n_threads, rng)) as batch, bar:
+    with open_stage(policy, scenario, Request(CHUNK, backend=backend, n_threads=n_threads)) as stage, bar:
+        steering = Steering(stage, rng)
         advance = partial(bar.advance, bar.add_task("stress", total=training_episodes + episodes))
         with torch.random.fork_rng([]):
             torch.manual_seed(int(rng.integers(2**32)))
-            sampler = CrashSampler(*batch.sizes)
+            sampler = CrashSampler(*steering.sizes)
 
         def run(seeds: np.ndarray, plain_share: float) -> Iterator[Steered]:
             for start in range(0, len(seeds), CHUNK):
-                yield batch.steer(sampler, seeds[start : start + CHUNK], plain_share, advance)
+                yield steering.steer(sampler, seeds[start : start + CHUNK], plain_share, advance)
 
         training_seeds = CHOICE_SEED + seed + np.arange(training_episodes)
         plain_share = _train(sampler, run, training_seeds, episodes, rng)
@@ -121,7 +123,7 @@ def stress(
         Estimate(min(rate.value, 1.0), min(rate.low, 1.0), min(rate.high, 1.0), episodes),
         intervals.rate(successes, CONFIDENCE) if plain.any() else Estimate(math.nan, 0.0, 1.0),
         sorted(failures, key=lambda failure: -failure.probability),
-        batch.disturbance_names,
+        steering.batch.disturbance_names,
         episodes,
         training_episodes,
         plain_share,

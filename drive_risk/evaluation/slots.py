@@ -1,0 +1,108 @@
+"""The one interface that evaluation plays: slots that are reset from seeds, and stepped."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+
+from drive_risk.envs.batch import Batch
+from drive_risk.wrappers.episode_log import EpisodeLog
+
+REMEDY = "pass a wrapped env, or a function that makes one, in place of the scenario"
+# (actions, slots) -> the disturbance to impose on each of those slots' steps; -1 leaves one to chance.
+Steer = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+class Played(NamedTuple):
+    """A row for each slot that was stepped, and the EPISODE record of each that is `done`."""
+
+    obs: Any
+    rewards: np.ndarray
+    done: np.ndarray
+    records: np.ndarray
+
+
+class Shot(NamedTuple):
+    """One step of the innermost env: its action, its disturbance or "", and a car table for each frame."""
+
+    action: Any
+    disturbance: str
+    frames: list[np.ndarray]
+
+
+class Slots(ABC):
+    """`n` envs side by side. `slots` is an array of distinct numbers, and nothing resets by itself.
+
+    With `in_waves`, a reset ends every episode under way, so slots are reset only when all are free.
+    """
+
+    n: int
+    observation_space: gym.Space
+    action_space: gym.Space
+    in_waves = False
+    shots: list[Shot]
+
+    @abstractmethod
+    def reset(self, slots: np.ndarray, seeds: np.ndarray) -> Any:
+        """Start the episode of each seed, and return a row of observations for each."""
+
+    @abstractmethod
+    def step(self, actions: Any, slots: np.ndarray) -> Played:
+        """Take an action in each slot."""
+
+    @abstractmethod
+    def infos(self) -> list[dict[str, Any]]:
+        """The `info` of each slot in the latest step, with SB3's `TimeLimit.truncated`."""
+
+    def action_masks(self, slots: np.ndarray) -> np.ndarray | None:
+        """The actions that each slot allows now, if the env says."""
+        return None
+
+
+class BatchSlots(Slots):
+    """The slots of a `Batch`. On a recording batch, `shots` collects every step of slot 0."""
+
+    def __init__(self, batch: Batch, *, record: bool = False) -> None:
+        self.batch, self.n = batch, batch.n
+        self.observation_space, self.action_space = batch.observation_space, batch.action_space
+        self.steer: Steer | None = None
+        self._record, self.shots = record, []
+        self.log = EpisodeLog(batch.n, batch.dt)
+
+    def reset(self, slots: np.ndarray, seeds: np.ndarray) -> Any:
+        self.log.start(slots, seeds)
+        return self.batch.reset(slots, seeds)
+
+    def step(self, actions: Any, slots: np.ndarray) -> Played:
+        step = self.batch.step(actions, slots, self.steer(actions, slots) if self.steer else None)
+        self.latest, self._actions = step, actions
+        self.log.add(slots, step.reward, step.facts)
+        if self._record and slots[0] == 0:
+            disturbance = self.batch.disturbance_names[step.disturbance[0]] if step.disturbance[0] else ""
+            self.shots.append(Shot(actions[0], disturbance, [cars.copy() for cars in self.batch.frames(0)]))
+        done = step.terminated | step.truncated
+        records = self.log.finish(slots[done], step.outcome[done], step.facts[done])
+        return Played(step.obs, step.reward, done, records)
+
+    def infos(self) -> list[dict[str, Any]]:
+        step = self.latest
+        infos = self.batch.infos(step, self._actions)
+        for info, cut_off in zip(infos, (step.truncated & ~step.terminated).tolist(), strict=True):
+            info["TimeLimit.truncated"] = cut_off
+        return infos
+
+
+def stack_rows(rows: list[Any]) -> Any:
+    """Observations as a batch. They are taken as they come, since a wrapper may not declare its space."""
+    if isinstance(rows[0], dict):
+        return {key: stack_rows([row[key] for row in rows]) for key in rows[0]}
+    if isinstance(rows[0], tuple):
+        return tuple(stack_rows(list(part)) for part in zip(*rows, strict=True))
+    return np.array(rows)
+
+
+def masks_of(env: gym.Env) -> np.ndarray | None:
+    """What `action_masks()` gives, on whichever layer of `env` has it."""
+    return env.get_wrapper_attr("action_masks")() if env.has_wrapper_attr("action_masks") else None
