@@ -92,7 +92,7 @@ class SlotVecEnv(VecEnv):
                 self._infos[slot] = info
         latest = self._infos[live[0] if len(live) else 0]
         infos = [info or dict(latest) for info in self._infos]  # an idle env's has the usual keys too
-        for slot in np.flatnonzero(dones):
+        for slot in np.flatnonzero(dones).tolist():
             infos[slot] = infos[slot] | {"terminal_observation": take_row(self._obs, slot)}
         return take_row(self._obs, slice(None)), rewards, dones, infos
 

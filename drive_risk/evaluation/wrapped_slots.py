@@ -49,8 +49,8 @@ class SlotEnv(gym.Env):
             raise InputError(f"a wrapper of the model reconfigures its env; {REMEDY}")
         return getattr(self._live(name), name)
 
-    @property
-    def np_random(self) -> np.random.Generator:  # type: ignore[override]
+    @property  # type: ignore[misc]
+    def np_random(self) -> np.random.Generator:
         """In highway-env, a wrapper's draws come out of the traffic's stream."""
         return (
             self._live("np_random").np_random

@@ -48,6 +48,7 @@ def write_replay(
     with open_stage(policy, scenario, Request(1, None, config, backend, n_threads=1, record=True)) as stage:
         moments, record = trace(stage, seed, () if disturbances is None else disturbances)
         result = evaluation_of(record, stage, scenario, name=name)
+    assert stage.scenario is not None
     with closing(Batch(stage.scenario, 1, backend=stage.backend, n_threads=1)) as batch:
         batch.reset()
         episodes, found = result.episodes, batch.scenario

@@ -117,9 +117,10 @@ def clips(policy: Policy, result: Evaluation, batch: Batch, count: int) -> list[
 
 
 def _traced(policy: Policy, result: Evaluation, seed: int) -> tuple[list[Moment], np.ndarray]:
-    named = result.env is None
+    named, env = result.env is None, result.env or result.scenario
+    assert env is not None
     request = Request(backend=result.backend if named else "auto", n_threads=1, record=True)
-    with open_stage(policy, result.scenario if named else result.env, request) as stage:
+    with open_stage(policy, env, request) as stage:
         return trace(stage, seed)
 
 

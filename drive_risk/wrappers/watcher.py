@@ -96,7 +96,7 @@ class Watcher:
         self._total, self._ended = 0.0, False
         self._steps, self._limit = 0, registered_limit(env)
         self._shadowed = {name: vars(self.core).get(name) for name in ("reset", "step")}
-        self.core.reset, self.core.step = self._reset, self._step
+        vars(self.core).update(reset=self._reset, step=self._step)
 
     def release(self) -> None:
         """Leave the env as it was found."""
