@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from drive_risk import __version__
+from drive_risk.envs.imports import foreign_imports
 from drive_risk.envs.scenario import Scenario
 from drive_risk.errors import InputError
 from drive_risk.evaluation import intervals, storage
@@ -257,9 +258,14 @@ class Evaluation:
         storage.write(Path(folder), self.describe(), self.episodes)
 
     @classmethod
-    def load(cls, folder: str | Path) -> "Evaluation":
-        """Read what `save` wrote. The figures are computed again from the episodes."""
+    def load(cls, folder: str | Path, *, trust: bool = False) -> "Evaluation":
+        """Read what `save` wrote. The figures are computed again from the episodes.
+
+        A scenario that names other people's modules needs `trust`, since a report would import them.
+        """
         header, episodes = storage.read(Path(folder))
+        if header.scenario and not trust and (modules := foreign_imports(header.scenario)):
+            raise InputError(f"{folder} would import {', '.join(modules)}; if you trust it, pass trust=True")
         return cls(episodes, **{key: getattr(header, key) for key in storage.Source.model_fields})
 
     def describe(self) -> dict[str, object]:

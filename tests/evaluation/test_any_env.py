@@ -189,3 +189,12 @@ def test_saving_replaces_only_an_evaluation(name, text, tmp_path):
     with pytest.raises(InputError, match="left as it is"):
         result.save(tmp_path)
     assert [path.read_text() for path in tmp_path.glob("*.*")] == [text]
+
+
+def test_a_stored_result_names_a_strangers_module_only_on_trust(tmp_path):
+    evaluate("reckless", "two-way-v0", episodes=1).save(tmp_path)
+    path = tmp_path / "metrics.json"
+    path.write_text(path.read_text().replace("highway_env.vehicle.behavior", "strangers_cars"))
+    with pytest.raises(InputError, match="would import strangers_cars"):
+        Evaluation.load(tmp_path)
+    assert len(Evaluation.load(tmp_path, trust=True).episodes) == 1

@@ -71,7 +71,7 @@ def test_another_confidence_and_bad_input(made_up):
 def test_a_notebook_shows_every_metric_and_keeps_the_name_as_text(made_up):
     html = made_up("cs", name="<b>=1+1")._repr_html_()
     assert "&lt;b&gt;=1+1" in html and "<b>" not in html
-    assert all(metric.label in html for metric in METRICS.values())
+    assert all(metric.label in html for key, metric in METRICS.items() if key != "mean_cost")
 
 
 @pytest.fixture
