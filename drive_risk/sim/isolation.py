@@ -11,10 +11,6 @@ from highway_env.vehicle import behavior
 # The intersection overwrites these on its drivers' class.
 SHARED_CONSTANTS = ("DISTANCE_WANTED", "COMFORT_ACC_MAX", "COMFORT_ACC_MIN")
 
-# SDL's only windowless driver on every platform. SDL ignores the case of its name, while highway-env draws
-# nothing if it reads exactly "dummy".
-_WINDOWLESS = "DUMMY"
-
 _LOCK = threading.RLock()
 _Constants = dict[type, dict[str, Any]]
 
@@ -22,7 +18,8 @@ _Constants = dict[type, dict[str, Any]]
 class Isolation:
     """Inside `with`, the driver classes have this environment's constants; outside, the process's own.
 
-    They start as in a fresh process. Unless a window is wanted, SDL needs no display meanwhile.
+    They start as in a fresh process. Unless a window is wanted, SDL picks its own video driver meanwhile:
+    highway-env draws nothing under `dummy`, and no other name is known on every platform.
     """
 
     def __init__(self, *driver_classes: type, render_mode: str | None = None) -> None:
@@ -36,15 +33,11 @@ class Isolation:
     def __enter__(self) -> None:
         _LOCK.acquire()
         self._swap()
-        self._video_driver = os.environ.get("SDL_VIDEODRIVER")
-        if self._headless:
-            os.environ["SDL_VIDEODRIVER"] = _WINDOWLESS
+        self._video_driver = os.environ.pop("SDL_VIDEODRIVER", None) if self._headless else None
 
     def __exit__(self, *error: object) -> None:
         if self._video_driver is not None:
             os.environ["SDL_VIDEODRIVER"] = self._video_driver
-        elif self._headless:
-            del os.environ["SDL_VIDEODRIVER"]
         self._swap()
         _LOCK.release()
 

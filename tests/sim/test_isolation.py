@@ -1,3 +1,5 @@
+import os
+
 import gymnasium
 import numpy as np
 import pygame
@@ -55,10 +57,16 @@ def test_both_backends_draw_the_same_picture_even_under_the_dummy_driver(monkeyp
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_pictures_use_the_video_driver_that_every_platform_has(backend):
-    pygame.quit()
+def test_pictures_are_drawn_where_sdl_has_no_offscreen_driver(backend, monkeypatch):
+    def start_as_on_windows(start=pygame.display.init):
+        if os.environ.get("SDL_VIDEODRIVER") == "offscreen":
+            raise pygame.error("offscreen not available")
+        start()
+
+    monkeypatch.setattr(pygame.display, "init", start_as_on_windows)
+    monkeypatch.setenv("SDL_VIDEODRIVER", "offscreen")
     env = make_env("highway-fast-v0", backend=backend, render_mode="rgb_array")
     env.reset(seed=1)
     assert env.render().any()
-    assert pygame.display.get_driver() == "dummy"
+    assert os.environ["SDL_VIDEODRIVER"] == "offscreen"
     env.close()
