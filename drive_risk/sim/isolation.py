@@ -2,6 +2,7 @@
 
 import os
 import runpy
+import sys
 import threading
 from functools import cache
 from typing import Any
@@ -18,8 +19,8 @@ _Constants = dict[type, dict[str, Any]]
 class Isolation:
     """Inside `with`, the driver classes have this environment's constants; outside, the process's own.
 
-    They start as in a fresh process. Unless a window is wanted, SDL picks its own video driver meanwhile:
-    highway-env draws nothing under `dummy`, and no other name is known on every platform.
+    They start as in a fresh process. Unless a window is wanted, SDL gets a video driver that needs none:
+    `offscreen` on Linux, and elsewhere its default. Under `dummy`, highway-env's pictures would be black.
     """
 
     def __init__(self, *driver_classes: type, render_mode: str | None = None) -> None:
@@ -34,8 +35,12 @@ class Isolation:
         _LOCK.acquire()
         self._swap()
         self._video_driver = os.environ.pop("SDL_VIDEODRIVER", None) if self._headless else None
+        if self._headless and sys.platform == "linux":
+            os.environ["SDL_VIDEODRIVER"] = "offscreen"
 
     def __exit__(self, *error: object) -> None:
+        if self._headless:
+            os.environ.pop("SDL_VIDEODRIVER", None)
         if self._video_driver is not None:
             os.environ["SDL_VIDEODRIVER"] = self._video_driver
         self._swap()

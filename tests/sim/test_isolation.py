@@ -1,4 +1,5 @@
 import os
+from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
@@ -63,6 +64,7 @@ def test_pictures_are_drawn_where_sdl_has_no_offscreen_driver(backend, monkeypat
             raise pygame.error("offscreen not available")
         start()
 
+    monkeypatch.setattr("drive_risk.sim.isolation.sys", SimpleNamespace(platform="win32"))
     monkeypatch.setattr(pygame.display, "init", start_as_on_windows)
     monkeypatch.setenv("SDL_VIDEODRIVER", "offscreen")
     env = make_env("highway-fast-v0", backend=backend, render_mode="rgb_array")
