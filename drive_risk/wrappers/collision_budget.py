@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -47,8 +47,16 @@ class _Window:
         self.collisions += crashed
 
 
+def _steers_freely(venv: VecEnv) -> bool:
+    """Meta-actions cannot leave the road, though highway-env says so where they cut a roundabout's corner."""
+    config = venv.get_attr("config", 0)[0] if venv.has_attr("config") else None
+    return not (isinstance(config, Mapping) and config.get("action", {}).get("type") == "DiscreteMetaAction")
+
+
 class CollisionBudget(VecEnvWrapper):
     """Subtract a penalty from the last reward of each episode that crashed, and adapt it to meet `rate`.
+
+    Leaving the road counts as a collision, since it would otherwise be the cheapest way to avoid one.
 
     The penalty is s·(exp(u) − 1), where s is the mean absolute return so far, so that rewards may have any
     scale. Each finished episode adds clip(recent rate / `rate` − 1, −1, 1) / `patience` to u, which stays
@@ -57,7 +65,8 @@ class CollisionBudget(VecEnvWrapper):
     Once the penalty passes 6 s, all rewards are divided by penalty / 6 s. That keeps the best policy,
     and reaches learners such as DQN, whose Huber loss takes a rare, large penalty for an outlier.
 
-    Each episode's last `info` must hold `crashed`, and gains `collision_penalty`. Monitors inside this
+    Each episode's last `info` must hold `crashed`, and gains `collision_penalty`. Its `outcome` tells whether
+    the car left the road; without one, highway-env's `on_road_reward` in any step does. Monitors inside this
     wrapper go on logging the env's own returns.
 
     :param rate: collisions per episode, from 0.0001 to below 1.
@@ -82,6 +91,8 @@ class CollisionBudget(VecEnvWrapper):
         self._steering = _Window(math.ceil(STEERING_COLLISIONS / self.rate))
         self._judging = _Window(math.ceil(JUDGING_COLLISIONS / self.rate))
         self._returns = np.zeros(self.num_envs)
+        self._steered = _steers_freely(venv)
+        self._strayed = np.zeros(self.num_envs, bool)
 
     @property
     def penalty(self) -> float:
@@ -109,12 +120,12 @@ class CollisionBudget(VecEnvWrapper):
         else:
             verdict = "is met, within chance"
         return (
-            f"{self.recent_rate:.2%} of the last {len(self._judging.marks):,} training episodes collided, "
-            f"at a penalty of {self.penalty:.3g}; the budget of {self.rate:.2%} {verdict}"
+            f"{self.recent_rate:.2%} of the last {len(self._judging.marks):,} training episodes collided "
+            f"or left the road, at a penalty of {self.penalty:.3g}; the budget of {self.rate:.2%} {verdict}"
         )
 
     def reset(self) -> VecEnvObs:
-        self._returns[:] = 0
+        self._returns[:], self._strayed[:] = 0, False
         return self.venv.reset()
 
     def step_wait(self) -> VecEnvStepReturn:
@@ -122,15 +133,18 @@ class CollisionBudget(VecEnvWrapper):
         self._returns += rewards
         rewards, penalty = rewards.copy(), self.penalty
         divisor = max(math.expm1(self._level) / LARGEST_CHARGE, 1.0)
+        if self._steered:
+            self._strayed |= [not info.get("rewards", {}).get("on_road_reward", 1) for info in infos]
         for slot in np.flatnonzero(dones):
             info = infos[slot]
             if "crashed" not in info:
                 raise InputError("CollisionBudget needs info['crashed'] on the last step of every episode")
-            crashed = bool(info["crashed"])
+            left_road = info["outcome"] == "offroad" if "outcome" in info else self._strayed[slot]
+            crashed = bool(info["crashed"] or left_road)
             rewards[slot] -= penalty * crashed
             info["collision_penalty"] = penalty
             self._record(crashed, float(self._returns[slot]))
-        self._returns[dones] = 0
+        self._returns[dones], self._strayed[dones] = 0, False
         if not self._warned and self.out_of_reach:
             self._warned = True
             warnings.warn(self.summary(), RateOutOfReach, stacklevel=2)

@@ -8,6 +8,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import DummyVecEnv
 
+from drive_risk import make_vec_env as make_our_vec_env
 from drive_risk.errors import InputError
 from drive_risk.wrappers.collision_budget import CollisionBudget, RateOutOfReach
 
@@ -98,3 +99,22 @@ def test_bad_input_is_refused():
     with pytest.raises(InputError, match="crashed"):
         for _ in range(50):
             venv.step(np.zeros(1, int))
+
+
+@pytest.mark.parametrize("plain", [False, True])
+def test_a_trip_over_the_grass_counts_as_a_collision(plain):
+    config = {"action": {"type": "ContinuousAction"}, "vehicles_count": 0, "lanes_count": 1, "duration": 5}
+    made = (
+        DummyVecEnv([lambda: gymnasium.make("highway-fast-v0", config=config)])
+        if plain
+        else make_our_vec_env("highway-fast-v0", config=config)
+    )
+    venv = CollisionBudget(made, rate=0.1, patience=1)
+    venv.reset()
+    for steering in (0.03, -0.03, -0.03, 0.03, 0):
+        *_, infos = venv.step(np.array([[0, steering]]))
+    assert (infos[0]["crashed"], infos[0]["rewards"]["on_road_reward"], venv.recent_rate) == (False, 1, 1)
+    for _ in range(5):
+        venv.step(np.zeros((1, 2)))
+    assert venv.recent_rate == 0.5
+    assert venv.penalty > 0
