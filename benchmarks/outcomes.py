@@ -56,6 +56,7 @@ def play(env_id: str, episodes: int) -> Counter:
 
 
 if __name__ == "__main__":
+    left_out = ("multi-agent", "random-road")  # the latter has walls, and needs an extra of highway-env's
     stock = [name for name, spec in gymnasium.registry.items() if "highway_env." in str(spec.entry_point)]
-    for name in sys.argv[2:] or [name for name in stock if "multi-agent" not in name]:
+    for name in sys.argv[2:] or [name for name in stock if not any(part in name for part in left_out)]:
         print(name, dict(play(name, int(sys.argv[1]) if sys.argv[1:] else 20)), flush=True)
