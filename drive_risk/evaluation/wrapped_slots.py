@@ -1,5 +1,6 @@
 """The slots of a batch, each under its own copy of the Gymnasium wrappers that a model trained with."""
 
+from collections.abc import Callable
 from types import MappingProxyType
 from typing import Any
 
@@ -17,11 +18,11 @@ from drive_risk.evaluation.slots import REMEDY, BatchSlots, Played, Slots, masks
 from drive_risk.wrappers.episode_log import EPISODE
 from drive_risk.wrappers.watcher import layers_of
 
-# These hand the action on once and unchanged, so the whole batch can take its step before they ask for it.
+# These hand each action on once, so the whole batch can take its step before they ask for it.
 _RELAYS = tuple(
     kind.step
     for kind in (
-        *(gym.Wrapper, gym.ObservationWrapper, gym.RewardWrapper),
+        *(gym.Wrapper, gym.ObservationWrapper, gym.RewardWrapper, gym.ActionWrapper),
         *(wrappers.FrameStackObservation, wrappers.TimeAwareObservation, wrappers.NormalizeReward),
     )
 )
@@ -100,6 +101,7 @@ class WrappedSlots(Slots):
         self.observation_space, self.action_space = self.envs[0].observation_space, self.envs[0].action_space
         self._relayed = all(type(layer).step in _RELAYS for layer in active_layers(like))
         self._lengths = np.zeros(base.n, int)
+        self._translators = [_take_translators(env) if self._relayed else [] for env in self.envs]
 
     def reset(self, slots: np.ndarray, seeds: np.ndarray) -> Any:
         rows, self._lengths[slots] = [], 0
@@ -113,7 +115,8 @@ class WrappedSlots(Slots):
             actions = valid_actions(actions, self.action_space, len(slots))
         cores = [self._cores[slot] for slot in slots]
         if self._relayed:
-            step_together(cores, actions)
+            pairs = zip(slots.tolist(), actions, strict=True)
+            step_together(cores, np.array([_translated(self._translators[slot], a) for slot, a in pairs]))
         steps = [self.envs[slot].step(action) for slot, action in zip(slots.tolist(), actions, strict=True)]
         obs, rewards, terminated, truncated, infos = zip(*steps, strict=True)
         self._infos, done = list(infos), np.logical_or(terminated, truncated)
@@ -132,6 +135,21 @@ class WrappedSlots(Slots):
     def action_masks(self, slots: np.ndarray) -> np.ndarray | None:
         masks = [masks_of(self.envs[slot]) for slot in slots]
         return None if masks[0] is None else np.array(masks)
+
+
+def _take_translators(env: gym.Env) -> list[Callable[[Any], Any]]:
+    """The `action` method of each ActionWrapper, outermost first. `step` then calls them no more."""
+    layers = [layer for layer in layers_of(env)[::-1] if type(layer).step is gym.ActionWrapper.step]
+    translators = [layer.action for layer in layers]  # type: ignore[attr-defined]
+    for layer in layers:
+        vars(layer)["action"] = np.asarray
+    return translators
+
+
+def _translated(translators: list[Callable[[Any], Any]], action: Any) -> Any:
+    for translate in translators:
+        action = translate(action)
+    return action
 
 
 def wrapped_like(like: gym.Env, core: gym.Env) -> gym.Env:

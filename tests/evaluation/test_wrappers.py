@@ -167,6 +167,7 @@ KINDS = {
     "the last action": [LastAction],
     "an ActionWrapper": [Mirrored],
     "another action space": [FewerActions],
+    "two ActionWrappers": [Mirrored, Noisy, FewerActions],
     "repeated actions": [Repeated],
     "StickyAction": [partial(wrappers.StickyAction, repeat_action_probability=0.4)],
     "ActionSlip": [partial(ActionSlip, probability=0.3)],
