@@ -57,4 +57,4 @@ def checked_actions(actions: Any, seeds: np.ndarray) -> np.ndarray:
         raise InputError(
             f"the policy returned {array[broken][0]} in the episode with seed {seeds[broken][0]}"
         )
-    return array
+    return array.astype(int) if array.dtype == bool else array

@@ -1,6 +1,7 @@
 """A stage on an env that the user brought, which is played as it is."""
 
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -70,12 +71,20 @@ def _made(env: Any, own: TrainingEnv, count: int, stack: ExitStack) -> Any:
         env = partial(lambda like: wrapped_like(like, make()), own.like) if own.like else make
     made = env() if callable(env) else env
     if not isinstance(made, gym.Env | VecEnv):
-        raise InputError(f"expected a Gymnasium env or an SB3 VecEnv, not {type(made).__name__}")
+        raise InputError(f"expected a scenario, a Gymnasium env or an SB3 VecEnv, not {type(made).__name__}")
     if callable(env):
         stack.callback(made.close)
+    else:  # or a learner that shares the env would step on in an episode that has ended
+        stack.enter_context(_reset_afterwards(unstack(made)[0] if isinstance(made, VecEnv) else made))
     if isinstance(made, VecEnv):
         return made
     return [made, *(stack.enter_context(closing(env())) for _ in range(count - 1 if callable(env) else 0))]
+
+
+@contextmanager
+def _reset_afterwards(env: gym.Env | VecEnv) -> Iterator[None]:
+    yield
+    env.reset()
 
 
 def _beneath(

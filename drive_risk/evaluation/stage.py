@@ -1,5 +1,6 @@
 """A policy set before whatever it drives: a scenario, an env, a function that makes one, or a VecEnv."""
 
+import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -60,4 +61,4 @@ def is_scenario(env: object) -> bool:
         return False
     if isinstance(env, type):
         return issubclass(env, AbstractEnv)
-    return not (callable(env) or isinstance(env, gym.Env | VecEnv | gym.vector.VectorEnv))
+    return isinstance(env, str | os.PathLike | Mapping | Scenario)

@@ -18,7 +18,7 @@ FASTER = 3
 
 
 def lean(obs):
-    return (obs[:, 2] > 0).astype(int)
+    return obs[:, 2] > 0
 
 
 def faster(obs):
@@ -58,7 +58,7 @@ def test_cart_pole_has_returns_and_no_made_up_safety(env, tmp_path):
         obs, done = plain.reset(seed=seed)[0], False
         expected.append(0)
         while not done:
-            obs, reward, done, _, _ = plain.step(lean(obs[None])[0])
+            obs, reward, done, _, _ = plain.step(int(obs[2] > 0))
             expected[-1] += reward
     result = evaluate(lean, env, episodes=40, seed=0)
     assert result.returns.tolist() == expected
@@ -154,6 +154,12 @@ def test_an_audit_replays_the_wrappers_of_the_env():
     assert counts["same_length_and_return"] == counts["same_collisions"] == 2
 
 
+def test_training_goes_on_in_an_env_that_was_evaluated():
+    model = PPO("MlpPolicy", cart_pole(), n_steps=64).learn(64)
+    evaluate(model, model.get_env(), episodes=2)
+    assert model.learn(64, reset_num_timesteps=False).num_timesteps == 128
+
+
 def test_the_callback_keeps_the_best_return_where_there_is_no_success():
     model, callback = PPO("MlpPolicy", cart_pole(), n_steps=64), SafetyEvalCallback(cart_pole, episodes=5)
     [point] = model.learn(64, callback) and callback.history
@@ -166,6 +172,7 @@ def test_the_callback_keeps_the_best_return_where_there_is_no_success():
     ("policy", "env", "options", "message"),
     [
         (lean, cart_pole, {"config": {"duration": 1}}, "for a scenario"),
+        (lean, None, {}, "not NoneType"),
         (lean, lambda: 3, {}, "not int"),
         (lean, gym.make_vec("CartPole-v1", 2), {}, "not CartPoleVectorEnv"),
         (lean, lambda env=cart_pole(): env, {"batch_size": 2}, "same env twice"),  # noqa: B008

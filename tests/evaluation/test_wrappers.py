@@ -57,6 +57,11 @@ class FewerActions(gym.ActionWrapper):
         return (0, 2, 3)[action]
 
 
+class Rotated(gym.ActionWrapper):
+    def action(self, action):
+        return (action + 2) % 3
+
+
 class Repeated(gym.Wrapper):
     def step(self, action):
         obs, total, terminated, truncated, info = self.env.step(action)
@@ -167,7 +172,7 @@ KINDS = {
     "the last action": [LastAction],
     "an ActionWrapper": [Mirrored],
     "another action space": [FewerActions],
-    "two ActionWrappers": [Mirrored, Noisy, FewerActions],
+    "two ActionWrappers": [FewerActions, Noisy, Rotated],
     "repeated actions": [Repeated],
     "StickyAction": [partial(wrappers.StickyAction, repeat_action_probability=0.4)],
     "ActionSlip": [partial(ActionSlip, probability=0.3)],
