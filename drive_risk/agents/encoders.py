@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
 import torch
 from gymnasium import spaces
@@ -62,43 +61,16 @@ class VehicleEncoder(BaseFeaturesExtractor):
         present = tables.abs().sum(-1) != 0
         present[:, 0] = False
         owners, rows = present.nonzero(as_tuple=True)
-        places = owners * self.n_rows + rows
-        ego, cars = (
-            self._magnified(tables[:, 0]),
-            self._magnified(tables.flatten(0, 1).index_select(0, places)),
-        )
+        ego = self._magnified(tables[:, 0])
+        cars = self._magnified(tables.flatten(0, 1).index_select(0, owners * self.n_rows + rows))
         hidden = torch.cat([cars, ego.index_select(0, owners), cars.new_ones(cars.shape[0], 1)], dim=-1)
         *inner, last = self.layers
         for layer in inner:
             hidden = layer(hidden).relu_()
-        traffic = _MaxOverCars.apply(last(hidden), owners, places, present.shape)
+        codes = last(hidden)
+        floor = codes.new_zeros(len(tables), codes.shape[1])
+        traffic = floor.scatter_reduce(0, owners[:, None].expand_as(codes), codes, "amax")
         return torch.cat([self.ego(ego).relu_(), traffic], dim=-1).view(-1, self.features_dim)
 
     def _magnified(self, rows: Tensor) -> Tensor:
         return torch.cat([rows, torch.tanh(self.zoom * rows)], dim=-1) if self.zoom else rows
-
-
-class _MaxOverCars(torch.autograd.Function):
-    """The greatest of each table's `codes` [cars, width], and at least 0. Tied cars each get the gradient.
-
-    A car's table is given by `owners`, and its row among all tables of `shape` by `places`.
-    """
-
-    @staticmethod
-    def forward(ctx: Any, codes: Tensor, owners: Tensor, places: Tensor, shape: torch.Size) -> Tensor:
-        spread = codes.new_zeros(shape[0] * shape[1], codes.shape[1]).index_copy_(0, places, codes)
-        maximum = spread.unflatten(0, shape).amax(1)  # the ego's row supplies the 0
-        ctx.save_for_backward(codes, maximum, owners)
-        return maximum
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        codes, maximum, owners = ctx.saved_tensors
-        excess = codes - maximum.index_select(0, owners)
-        tiny = torch.finfo(codes.dtype).tiny
-        return (
-            torch.ops.aten.threshold_backward(gradient.index_select(0, owners), excess, -tiny),
-            None,
-            None,
-            None,
-        )

@@ -21,12 +21,8 @@ from drive_risk.wrappers.threshold import read_threshold
 NEW_ATOM_HANDICAP = 4.0
 
 
-def _exp(values: Tensor) -> Tensor:
-    return (values * math.log2(math.e)).exp2_()  # four times as fast as torch's exp on AMD processors
-
-
 class MemberLinear(nn.Module):
-    """One linear layer per member: [members, batch, inputs] -> [members, batch, outputs]."""
+    """One linear layer per member: [batch, members or 1, inputs] -> [batch, members, outputs]."""
 
     def __init__(self, n_members: int, inputs: int, outputs: int) -> None:
         super().__init__()
@@ -35,7 +31,7 @@ class MemberLinear(nn.Module):
         self.bias = nn.Parameter(torch.empty(n_members, 1, outputs).uniform_(-bound, bound))
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return torch.baddbmm(self.bias, inputs, self.weight)
+        return torch.einsum("bmi,mio->bmo", inputs, self.weight) + self.bias[:, 0]
 
 
 class EnsembleNetwork(BasePolicy):
@@ -84,36 +80,15 @@ class EnsembleNetwork(BasePolicy):
         self.register_buffer("atoms", torch.zeros(n_atoms), persistent=False)
         self.register_load_state_dict_post_hook(EnsembleNetwork._lay_atoms)
 
+    def logits(self, obs: PyTorchObs) -> Tensor:
+        """[batch, members, actions, atoms]"""
+        shared = self.trunk(self.extract_features(obs, self.features_extractor))
+        return self.head(self.branches(shared[:, None])).unflatten(-1, (self.n_actions, self.n_atoms))
+
     def distributions(self, obs: PyTorchObs) -> Returns:
         """Each member's distribution of each action's return."""
-        logits = self.head(self._hidden(obs)).view(self.n_members, -1, self.n_actions, self.n_atoms)
-        log_probs = logits.log_softmax(-1).permute(1, 2, 0, 3)
-        return Returns(self.atoms, _exp(log_probs), log_probs)
-
-    def backpropagate(self, obs: PyTorchObs, actions: Tensor, targets: Tensor) -> Tensor:
-        """Add the gradient of the summed cross-entropy to `targets` [members, batch, atoms], and return it.
-
-        The targets belong to `actions` [batch], and the other actions' outputs are never computed.
-        A target's total mass is its weight.
-        """
-        order = actions.argsort(stable=True)
-        counts = actions.bincount(minlength=self.n_actions).tolist()
-        hidden, targets = self._hidden(obs, order), targets.index_select(1, order)
-        weight, bias = self.head.weight, self.head.bias
-        with torch.no_grad():  # by hand, since autograd's slices and joins cost more than the products
-            groups, weights = hidden.split(counts, 1), weight.split(self.n_atoms, -1)
-            logits = torch.cat([*map(torch.baddbmm, bias.split(self.n_atoms, -1), groups, weights)], 1)
-            log_probs = logits.log_softmax(-1)
-            errors = _exp(log_probs).mul_(targets.sum(-1, keepdim=True)).sub_(targets).split(counts, 1)
-            gradients = [
-                torch.cat([error.bmm(w.mT) for error, w in zip(errors, weights, strict=True)], 1),
-                torch.cat([group.mT.bmm(error) for group, error in zip(groups, errors, strict=True)], -1),
-                torch.cat([error.sum(1, keepdim=True) for error in errors], -1),
-            ]
-        pairs = zip((hidden, weight, bias), gradients, strict=True)
-        unfrozen = {tensor: gradient for tensor, gradient in pairs if tensor.requires_grad}
-        torch.autograd.backward(list(unfrozen), list(unfrozen.values()))
-        return -targets.flatten().dot(log_probs.flatten())
+        log_probs = self.logits(obs).log_softmax(-1).transpose(1, 2)
+        return Returns(self.atoms, log_probs.exp(), log_probs)
 
     def threshold(self, obs: PyTorchObs) -> Tensor | None:
         """The threshold [batch] that observations carry under the static objective."""
@@ -145,18 +120,8 @@ class EnsembleNetwork(BasePolicy):
         low, width = self.support
         self.atoms = low + width * torch.linspace(0, 1, self.n_atoms, device=low.device)
 
-    def _hidden(self, obs: PyTorchObs, order: Tensor | None = None) -> Tensor:
-        shared = self.trunk(self.extract_features(obs, self.features_extractor))
-        if order is not None:
-            shared = shared.index_select(0, order)
-        return self.branches(shared.expand(self.n_members, -1, -1))
-
     def _predict(self, observation: PyTorchObs, deterministic: bool = True) -> Tensor:
         return self(observation).argmax(dim=1)
-
-    @property
-    def device(self) -> torch.device:
-        return self.atoms.device
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in signature(EnsembleNetwork).parameters}

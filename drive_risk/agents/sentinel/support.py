@@ -25,7 +25,7 @@ class Backup(NamedTuple):
     atoms: Tensor
     """[atoms], the values of Z."""
     probs: Tensor
-    """[members, batch, atoms], the masses of Z."""
+    """[batch, members, atoms], the masses of Z."""
 
     @property
     def returns(self) -> Tensor:
@@ -67,7 +67,7 @@ def covering_range(backup: Backup, tail: float) -> tuple[float, float] | None:
     floor, ceiling = (end.item() for end in fixed_points.aminmax())
     if low - slack <= floor and ceiling <= high + slack:
         return None
-    returns, probs = backup.returns, backup.probs.mean(0)
+    returns, probs = backup.returns, backup.probs.mean(1)
     too_low = (probs * (returns < low - slack)).sum(-1) > tail
     too_high = (probs * (returns > high + slack)).sum(-1) > tail
     new_low = returns[too_low].min().item() if too_low.any() else low

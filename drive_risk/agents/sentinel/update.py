@@ -16,7 +16,6 @@ from drive_risk.errors import InputError
 # are noise, so the share falls to that from nearly 1 over the first updates.
 CLIPPED_SHARE = 0.05
 UNTRAINED_UPDATES = 1000
-LARGE_BLOCK_BYTES = 30 * 2**20
 
 
 class Learner:
@@ -25,9 +24,6 @@ class Learner:
     def __init__(self, policy: SentinelPolicy, fixed_range: bool) -> None:
         self.policy, self.fixed_range = policy, fixed_range
         self.watching = True
-        # glibc hands an update's temporaries back to the system, and faults them in again at the next one,
-        # until it has seen a larger block freed. Untouched, this one costs nothing and saves a third.
-        torch.empty(LARGE_BLOCK_BYTES, dtype=torch.uint8)
 
     def update(
         self, samples: Any, rule: RiskRule, gamma: float, max_grad_norm: float, n_updates: int
@@ -38,16 +34,19 @@ class Learner:
             backup = self._backup(samples, rule, gamma)
             if self.watching:
                 self._cover(backup, tail=max(CLIPPED_SHARE, 0.99 - n_updates / UNTRAINED_UPDATES))
-            targets = project(backup.returns, backup.probs, online.atoms)
-            # Each member averages over its own transitions. Other buffers than ours store no masks.
-            masks = samples.masks.T if hasattr(samples, "masks") else torch.ones_like(targets[..., 0])
-            targets *= (masks / (online.n_members * masks.sum(1, keepdim=True).clamp_(min=1))).unsqueeze(-1)
+            targets = project(backup.returns[:, None], backup.probs, online.atoms)
 
+        actions = samples.actions.long().flatten()
+        taken = online.logits(samples.observations)[torch.arange(len(actions)), :, actions]
+        cross_entropy = -(targets * taken.log_softmax(-1)).sum(-1)
+        # Each member averages over its own transitions. Other buffers than ours store no masks.
+        masks = samples.masks if hasattr(samples, "masks") else torch.ones_like(cross_entropy)
+        loss = ((masks * cross_entropy).sum(0) / masks.sum(0).clamp(min=1)).mean()
         optimizer.zero_grad()
-        loss = online.backpropagate(samples.observations, samples.actions.long().flatten(), targets)
+        loss.backward()
         torch.nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], max_grad_norm)
         optimizer.step()
-        return loss
+        return loss.detach()
 
     def _backup(self, samples: Any, rule: RiskRule, gamma: float) -> Backup:
         """Each member's own distribution after the one action that `rule` picks on the target ensemble."""
@@ -59,8 +58,7 @@ class Learner:
             self._set_range(*first_range(samples.rewards, discounts))
         returns = target.distributions(following)
         best = rule(returns, target.threshold(following)).argmax(1)
-        chosen = returns.probs.permute(2, 0, 1, 3)[:, torch.arange(len(best), device=best.device), best]
-        return Backup(samples.rewards, discounts, target.atoms, chosen)
+        return Backup(samples.rewards, discounts, target.atoms, returns.probs[torch.arange(len(best)), best])
 
     def _cover(self, backup: Backup, tail: float) -> None:
         wider = covering_range(backup, tail)

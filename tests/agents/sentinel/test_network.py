@@ -6,6 +6,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.envs import FakeImageEnv
 
 from drive_risk import Sentinel
+from drive_risk.agents.sentinel.network import MemberLinear
 from drive_risk.errors import InputError
 from drive_risk.risk import MEASURES, composite_risk, ftrl_weights
 
@@ -17,16 +18,15 @@ def cartpole(**settings):
 
 
 @pytest.mark.parametrize("shared_layers", [0, 1, 2])
-def test_the_gradient_matches_autograd_on_the_full_pass(shared_layers):
+def test_the_ensemble_equals_its_members_run_one_by_one(shared_layers):
     network, obs = cartpole(policy_kwargs={"shared_layers": shared_layers}).q_net, torch.randn(9, 4)
-    for actions in (torch.randint(2, (9,)), torch.ones(9, dtype=torch.long)):
-        targets = torch.rand(4, 9, 51) / 51
-        chosen = network.distributions(obs).log_probs[torch.arange(9), actions].transpose(0, 1)
-        loss = -(targets * chosen).sum()
-        expected = torch.autograd.grad(loss, list(network.parameters()))
-        network.zero_grad()
-        torch.testing.assert_close(network.backpropagate(obs, actions, targets), loss)
-        torch.testing.assert_close([weight.grad for weight in network.parameters()], list(expected))
+    for member in range(4):
+        hidden = network.trunk(obs)
+        for layer in [*network.branches, network.head]:
+            own = isinstance(layer, MemberLinear)
+            hidden = hidden @ layer.weight[member] + layer.bias[member] if own else layer(hidden)
+        expected = hidden.view(9, 2, 51).softmax(-1)
+        torch.testing.assert_close(network.distributions(obs).probs[:, :, member], expected)
 
 
 @pytest.mark.parametrize("name", MEASURES)
