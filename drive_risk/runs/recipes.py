@@ -114,9 +114,9 @@ def check_recipe(agent: str, values: Mapping[str, Any]) -> Recipe:
     if isinstance(values.get("learning_rate"), list):
         values["learning_rate"] = _converted("learning_rate", values["learning_rate"], tuple[float, float])
     recipe = check_values(values)
-    if agent == "sentinel" and recipe.static_cvar is not None:  # it has that objective built in
-        static = {"static_cvar": None, "objective": "static", "aleatory_risk": f"cvar:{recipe.static_cvar}"}
-        return check_recipe(agent, recipe.plain() | static)
+    built_in = getattr(agent_class(agent), "static_cvar_arguments", None)
+    if built_in and recipe.static_cvar is not None:
+        return check_recipe(agent, recipe.plain() | {"static_cvar": None} | built_in(recipe.static_cvar))
     return recipe
 
 

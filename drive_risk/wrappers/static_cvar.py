@@ -11,6 +11,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepR
 
 from drive_risk.errors import InputError
 from drive_risk.wrappers.threshold import (
+    KEY,
     RECORD,
     Observer,
     ThresholdSearch,
@@ -38,40 +39,61 @@ class ShowThreshold(VecEnvWrapper):
         return self.search.observer(n_slots, self.venv.observation_space)
 
     def reset(self) -> VecEnvObs:
-        self._begin()
+        self._begin(np.ones(self.num_envs, bool))
         return self._show(self.venv.reset())
 
     def step_wait(self) -> VecEnvStepReturn:
         obs, rewards, dones, infos = self.venv.step_wait()
+        if (normalizer := unwrap_vec_normalize(self.venv)) is not None:
+            rewards = normalizer.get_original_reward()
+        handed_out = self._take(rewards, dones)
+        self.thresholds = advance(self.thresholds, rewards, self.search.gamma)
         space = self.venv.observation_space
-        rewards, after = self._advance(rewards, dones)
         for index in np.flatnonzero(dones):
-            last = infos[index].get("terminal_observation")
-            if isinstance(last, dict):
-                shown = with_threshold({}, after[index, None], space)
-                infos[index]["terminal_observation"] = last | {key: part[0] for key, part in shown.items()}
-            elif last is not None:
-                shown = with_threshold(np.asarray(last)[None], after[index, None], space)
-                infos[index]["terminal_observation"] = shown[0]
-        return self._show(obs), rewards, dones, infos
+            last, after = infos[index].get("terminal_observation"), self.thresholds[index, None]
+            if last is not None:
+                shown = with_threshold(
+                    last if isinstance(last, dict) else np.asarray(last)[None], after, space
+                )
+                shown = shown | {KEY: shown[KEY][0]} if isinstance(last, dict) else shown[0]
+                infos[index]["terminal_observation"] = shown
+        if dones.any():
+            self._begin(dones)
+        return self._show(obs), handed_out, dones, infos
 
     def _show(self, obs: VecEnvObs) -> VecEnvObs:
         self.latest.append(with_threshold(obs, self.thresholds, self.venv.observation_space))
         return self.latest[-1]
 
-    def _begin(self) -> None:
-        self.thresholds = np.full(self.num_envs, self.search.best)
+    def _begin(self, starts: np.ndarray) -> None:
+        """Give the envs in the mask `starts` the threshold of a new episode."""
+        self.thresholds[starts] = self.search.best
 
-    def _advance(self, rewards: np.ndarray, dones: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Move `thresholds` on; return the rewards to hand out, and the thresholds before any reset."""
-        if (normalizer := unwrap_vec_normalize(self.venv)) is not None:
-            rewards = normalizer.get_original_reward()
-        after = advance(self.thresholds, rewards, self.search.gamma)
-        self.thresholds = np.where(dones, self.search.best, after)
-        return rewards, after
+    def _take(self, rewards: np.ndarray, dones: np.ndarray) -> np.ndarray:
+        """Take in a step's rewards, before the thresholds move on, and return those to hand out."""
+        return rewards
 
 
-class StaticCVaR(ShowThreshold):
+class LearnThreshold(ShowThreshold):
+    """For training: episodes start from the thresholds that the search tries, and it learns their returns."""
+
+    def __init__(self, venv: VecEnv, search: ThresholdSearch) -> None:
+        super().__init__(venv, search)
+        self._starts, self._returns, self._discounts = np.zeros((3, self.num_envs))
+
+    def _begin(self, starts: np.ndarray) -> None:
+        self.thresholds[starts] = self._starts[starts] = self.search.draw(int(starts.sum()))
+        self._returns[starts], self._discounts[starts] = 0.0, 1.0
+
+    def _take(self, rewards: np.ndarray, dones: np.ndarray) -> np.ndarray:
+        self._returns += self._discounts * rewards
+        self._discounts *= self.search.gamma
+        if dones.any():
+            self.search.record(self._starts[dones], self._returns[dones])
+        return rewards
+
+
+class StaticCVaR(LearnThreshold):
     """Turns the CVaR of the episode's return into an expected reward, for any algorithm to maximise.
 
     Observations gain the threshold b that the rest of the episode has to reach. A reward r becomes
@@ -129,16 +151,14 @@ class StaticCVaR(ShowThreshold):
             )
         self.load_state_dict(saved.state_dict())
 
-    def _begin(self) -> None:
+    def reset(self) -> VecEnvObs:
         setattr(self._model_space, RECORD, _Record(self))  # a loaded model keeps its own copy of the space
-        self._episodes = self.search.episodes(self.num_envs)
-        self.thresholds = self._episodes.thresholds
+        return super().reset()
 
-    def _advance(self, rewards: np.ndarray, dones: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _take(self, rewards: np.ndarray, dones: np.ndarray) -> np.ndarray:
+        super()._take(rewards, dones)
         gain = utility(rewards, self.thresholds) - utility(np.zeros_like(rewards), self.thresholds)
-        after = self._episodes.step(rewards, dones)
-        self.thresholds = self._episodes.thresholds
-        return gain.astype(np.float32), after
+        return gain.astype(np.float32)
 
 
 class _Record:

@@ -148,10 +148,6 @@ class ThresholdSearch:
             self._pending = []
             self._choose()
 
-    def episodes(self, n_envs: int) -> "TrainingEpisodes":
-        """Begin one training episode per env."""
-        return TrainingEpisodes(self, n_envs)
-
     def observer(self, n_slots: int, space: spaces.Space) -> Observer:
         """A frozen `f(obs, rewards, starts, slots) -> obs` that starts every episode from `best`."""
         best, gamma, thresholds = self.best, self.gamma, np.zeros(n_slots)
@@ -184,31 +180,6 @@ class ThresholdSearch:
         groups = [returns[group == index] for index in range(GROUPS)]
         large = [found for found in groups if len(found) * level >= SMALLEST_GROUP_TAIL] or [returns]
         self.best = VaR(level)(max(large, key=lambda found: CVaR(level)(found).item())).item()
-
-
-class TrainingEpisodes:
-    """The episodes under way in a batch of envs: their `thresholds` [envs], and their returns so far."""
-
-    def __init__(self, search: ThresholdSearch, n_envs: int) -> None:
-        self.search = search
-        self.thresholds = search.draw(n_envs)
-        self._starts, self._returns, self._discounts = (
-            self.thresholds.copy(),
-            np.zeros(n_envs),
-            np.ones(n_envs),
-        )
-
-    def step(self, rewards: np.ndarray, dones: np.ndarray) -> np.ndarray:
-        """Return the thresholds after `rewards`; episodes that are done are recorded and begun anew."""
-        after = advance(self.thresholds, rewards, self.search.gamma)
-        self._returns += self._discounts * rewards
-        self._discounts *= self.search.gamma
-        self.thresholds = after.copy()
-        if dones.any():
-            self.search.record(self._starts[dones], self._returns[dones])
-            self.thresholds[dones] = self._starts[dones] = self.search.draw(int(dones.sum()))
-            self._returns[dones], self._discounts[dones] = 0.0, 1.0
-        return after
 
 
 def saved_search(space: spaces.Space) -> ThresholdSearch | None:

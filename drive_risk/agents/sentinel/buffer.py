@@ -1,4 +1,4 @@
-"""One replay buffer for bootstrap masks, n-step returns, thresholds and Dict observations."""
+"""One replay buffer for bootstrap masks, n-step returns and Dict observations."""
 
 from typing import Any, NamedTuple
 
@@ -8,7 +8,7 @@ from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer
 from stable_baselines3.common.type_aliases import PyTorchObs
 from stable_baselines3.common.vec_env import VecNormalize
 
-from drive_risk.wrappers.threshold import with_threshold
+from drive_risk.agents.sentinel.static import move_thresholds_in
 
 
 class MaskedSamples(NamedTuple):
@@ -27,30 +27,22 @@ class MaskedReplayBuffer(NStepReplayBuffer):
     """Gives each transition one fixed Bernoulli bit per member, and samples returns of up to `n_steps`.
 
     Rewards stay in the env's own units under `VecNormalize`, whose drifting scale and clipping would
-    distort the tail. With `static`, samples show the thresholds given to `note_thresholds`.
+    distort the tail.
     """
 
     def __init__(
-        self,
-        *args: Any,
-        n_members: int,
-        mask_probability: float,
-        n_steps: int,
-        gamma: float,
-        static: bool = False,
-        **kwargs: Any,
+        self, *args: Any, n_members: int, mask_probability: float, n_steps: int, gamma: float, **kwargs: Any
     ) -> None:
         # The parent's own constructor only refuses `optimize_memory_usage`, which works here.
         super(NStepReplayBuffer, self).__init__(*args, **kwargs)
-        self.n_steps, self.gamma, self.mask_probability, self.static = (
-            n_steps,
-            gamma,
-            mask_probability,
-            static,
-        )
+        self.n_steps, self.gamma, self.mask_probability = n_steps, gamma, mask_probability
         self.masks = np.zeros((self.buffer_size, self.n_envs, n_members), dtype=bool)
         self.cuts = np.zeros((self.buffer_size, self.n_envs), dtype=bool)
-        self.thresholds = np.zeros((2, self.buffer_size if static else 0, self.n_envs), dtype=np.float32)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if vars(self).pop("static", False):
+            move_thresholds_in(self)
 
     def add(self, *args: Any, **kwargs: Any) -> None:
         row = self.pos
@@ -61,10 +53,6 @@ class MaskedReplayBuffer(NStepReplayBuffer):
     def cut(self, envs: np.ndarray | bool = True) -> None:
         """Stop n-step returns at the newest transition of `envs`: what follows is not the policy's doing."""
         self.cuts[self.pos - 1] |= envs
-
-    def note_thresholds(self, before: np.ndarray, after: np.ndarray) -> None:
-        """Record the thresholds [envs] on either side of the newest transition."""
-        self.thresholds[:, self.pos - 1] = before, after
 
     def _get_samples(self, batch_inds: np.ndarray, env: VecNormalize | None = None) -> MaskedSamples:  # type: ignore[override]
         envs = np.random.randint(self.n_envs, size=len(batch_inds))
@@ -81,9 +69,6 @@ class MaskedReplayBuffer(NStepReplayBuffer):
         else:
             following = self._read(self.next_observations, last, envs, env)
         current = self._read(self.observations, batch_inds, envs, env)
-        if self.static:
-            current = with_threshold(current, self.thresholds[0, batch_inds, envs], self.observation_space)
-            following = with_threshold(following, self.thresholds[1, last, envs], self.observation_space)
         terminated = self.dones[last, envs] * (1 - self.timeouts[last, envs])
         fields = (
             *(current, self.actions[batch_inds, envs], following),

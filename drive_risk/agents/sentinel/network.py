@@ -87,19 +87,11 @@ class EnsembleNetwork(BasePolicy):
 
     def distributions(self, obs: PyTorchObs) -> Returns:
         """Each member's distribution of each action's return."""
-        log_probs = self.logits(obs).log_softmax(-1).transpose(1, 2)
-        return Returns(self.atoms, log_probs.exp(), log_probs)
-
-    def threshold(self, obs: PyTorchObs) -> Tensor | None:
-        """The threshold [batch] that observations carry under the static objective."""
-        return read_threshold(obs) if self.static else None
-
-    def scores(self, obs: PyTorchObs, rule: RiskRule) -> Tensor:
-        """The score of each action, [batch, actions]."""
-        return rule(self.distributions(obs), self.threshold(obs))
+        log_probs = self.logits(obs).transpose(1, 2).log_softmax(-1)
+        return Returns(self.atoms, log_probs.exp(), log_probs, read_threshold(obs) if self.static else None)
 
     def forward(self, obs: PyTorchObs) -> Tensor:
-        return self.scores(obs, self.rule)
+        return self.rule(self.distributions(obs))
 
     @torch.no_grad()
     def set_range(self, low: float, high: float) -> None:

@@ -81,7 +81,7 @@ class SentinelPolicy(DQNPolicy):
             self.set_training_mode(False)
         obs, is_batch = self.obs_to_tensor(observation)
         with torch.inference_mode():
-            scores = self.q_net.scores(obs, rule).cpu().numpy()
+            scores = rule(self.q_net.distributions(obs)).cpu().numpy()
         if math.isnan(scores.sum()):
             raise InputError("Sentinel's action scores are NaN: an observation or a weight is not finite")
         actions = scores.argmax(1)

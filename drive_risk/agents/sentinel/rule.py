@@ -18,6 +18,8 @@ class Returns(NamedTuple):
     probs: Tensor
     """[batch, actions, members, atoms]"""
     log_probs: Tensor
+    threshold: Tensor | None
+    """[batch], where observations show one: the expected shortfall below it replaces the aleatory measure."""
 
 
 class ActionRisks(NamedTuple):
@@ -41,12 +43,9 @@ class RiskRule:
     epistemic: RiskMeasure
     ftrl_lambda: float
 
-    def __call__(self, returns: Returns, threshold: Tensor | None = None) -> Tensor:
-        """Score each action -> [batch, actions].
-
-        With a `threshold` [batch], the expected shortfall below it stands in for the aleatory measure.
-        """
-        atoms, probs, log_probs = returns
+    def __call__(self, returns: Returns) -> Tensor:
+        """Score each action -> [batch, actions]."""
+        atoms, probs, log_probs, threshold = returns
         if threshold is None:
             members = self.aleatory.of_sorted(atoms, probs)
         else:
@@ -55,8 +54,8 @@ class RiskRule:
             return self.epistemic.of_unsorted(members, ftrl_weights(probs, self.ftrl_lambda, log_probs))
         return self.epistemic.of_unsorted(members, members.new_full(members.shape[-1:], 1 / probs.shape[-2]))
 
-    def explain(self, returns: Returns, threshold: Tensor | None) -> list[Tensor]:
+    def explain(self, returns: Returns) -> list[Tensor]:
         """The fields of `ActionRisks`."""
         pairs = [(Mean(), Mean()), (self.aleatory, Mean()), (Mean(), self.epistemic)]
-        parts = [RiskRule(*pair, self.ftrl_lambda)(returns) for pair in pairs]
-        return [*parts, self(returns, threshold)]
+        parts = [RiskRule(*pair, self.ftrl_lambda)(returns._replace(threshold=None)) for pair in pairs]
+        return [*parts, self(returns)]

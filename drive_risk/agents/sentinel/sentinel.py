@@ -1,29 +1,39 @@
 """SENTINEL-K (Eriksson's thesis, Algorithm 3) as a stable-baselines3 algorithm."""
 
 import warnings
+from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from gymnasium import spaces
-from stable_baselines3 import DQN
+from stable_baselines3 import DQN, HerReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedule
-from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.utils import LinearSchedule, get_parameters_by_name
+from stable_baselines3.common.vec_env import VecEnv, VecNormalize, unwrap_vec_normalize
 
 from drive_risk.agents.sentinel.buffer import MaskedDictReplayBuffer, MaskedReplayBuffer
 from drive_risk.agents.sentinel.network import EnsembleNetwork
 from drive_risk.agents.sentinel.policies import CnnPolicy, MlpPolicy, MultiInputPolicy, SentinelPolicy
 from drive_risk.agents.sentinel.rule import ActionRisks, Returns, RiskRule
-from drive_risk.agents.sentinel.settings import FORMAT_VERSION, check_settings
+from drive_risk.agents.sentinel.static import StaticEnv
 from drive_risk.agents.sentinel.update import Learner
 from drive_risk.errors import InputError
+from drive_risk.limits import SETTINGS, check_count, check_setting, check_version
 from drive_risk.risk import CVaR, Mean, RiskSpec, parse_risk
 from drive_risk.wrappers.static_cvar import ShowThreshold
-from drive_risk.wrappers.threshold import Observation, Observer, ThresholdSearch, with_threshold
+from drive_risk.wrappers.threshold import Observation, Observer, ThresholdSearch
 
+FORMAT_VERSION = 1
 UPDATES_PER_TARGET_SYNC = 100
+# The settings that are held to the ranges in `limits.SETTINGS`, at construction and after loading.
+COUNTS = ("n_members", "n_atoms", "n_steps", "batch_size", "buffer_size")
+NUMBERS = (
+    *("v_min", "v_max", "mask_probability", "ftrl_lambda", "neutral_fraction", "gamma", "tau"),
+    *("transitions_per_update", "target_update_interval", "exploration_initial_eps", "exploration_final_eps"),
+)
 
 
 class Sentinel(DQN):
@@ -109,6 +119,11 @@ class Sentinel(DQN):
         if _init_setup_model:
             self._setup_model()
 
+    @staticmethod
+    def static_cvar_arguments(alpha: float) -> dict[str, Any]:
+        """The arguments that take the place of a `StaticCVaR(env, alpha)` around the env."""
+        return {"objective": "static", "aleatory_risk": f"cvar:{alpha}"}
+
     def set_risk(self, aleatory: RiskSpec | None = None, epistemic: RiskSpec | None = None) -> None:
         """Change the measures that choose actions, at any time. None keeps the present one."""
         acting = self._rule(aleatory or self.aleatory_risk, epistemic or self.epistemic_risk)
@@ -127,13 +142,13 @@ class Sentinel(DQN):
 
         Returns are discounted by `gamma`. As in `predict`, a single observation drops the batch axis.
         """
-        _, returns, rows = self._distributions(observation)
+        returns, rows = self._distributions(observation)
         return returns.atoms.cpu().numpy().copy(), returns.probs.cpu().numpy()[rows]
 
     def action_risks(self, observation: Observation) -> ActionRisks:
         """The mean, aleatory risk, epistemic risk and score of each action."""
-        threshold, returns, rows = self._distributions(observation)
-        parts = self.q_net.rule.explain(returns, threshold)
+        returns, rows = self._distributions(observation)
+        parts = self.q_net.rule.explain(returns)
         return ActionRisks(*(part.cpu().numpy()[rows] for part in parts))
 
     def observer(self, n_slots: int) -> Observer:
@@ -145,6 +160,17 @@ class Sentinel(DQN):
     def eval_env(self, venv: VecEnv) -> VecEnv:
         """`venv` as `predict` must see it, for `EvalCallback`, `evaluate_policy` and loops of your own."""
         return venv if self.search is None else ShowThreshold(venv, self.search)
+
+    def get_env(self) -> VecEnv | None:
+        """The env as it was given, without the threshold that the static objective adds."""
+        return self.env.venv if isinstance(self.env, StaticEnv) else self.env
+
+    def get_vec_normalize_env(self) -> VecNormalize | None:
+        return self.env and unwrap_vec_normalize(self.env)
+
+    def set_env(self, env: GymEnv, force_reset: bool = True) -> None:
+        super().set_env(env.venv if isinstance(env, StaticEnv) else env, force_reset)
+        self._show_threshold()
 
     def predict(
         self,
@@ -193,42 +219,71 @@ class Sentinel(DQN):
         return RiskRule(Mean(), Mean(), ftrl_lambda=0) if is_early else rule
 
     def _setup_model(self) -> None:
-        check_settings(self, self.format_version)
+        """In place of DQN's, which builds the policy and the buffer only from attributes that are saved."""
+        self._check_settings()
         scaled = self._scale_to_envs()
-        static = self.objective == "static"
-        shape = {"n_members": self.n_members, "static": static}
-        rule = self._rule(self.aleatory_risk, self.epistemic_risk)
-        derived: dict[str, Any] = {
-            "policy_kwargs": self.policy_kwargs | shape | {"n_atoms": self.n_atoms, "rule": rule}
-        }
-        if self.replay_buffer_class is None:
-            is_dict = isinstance(self.observation_space, spaces.Dict)
-            sampling = {
-                "mask_probability": self.mask_probability,
-                "n_steps": self.n_steps,
-                "gamma": self.gamma,
-            }
-            derived["replay_buffer_class"] = MaskedDictReplayBuffer if is_dict else MaskedReplayBuffer
-            derived["replay_buffer_kwargs"] = self.replay_buffer_kwargs | shape | sampling
-            derived["n_steps"] = 1  # or the parent warns that the buffer ignores it
-        elif static or self.mask_probability < 1:
-            problem = f"{self.replay_buffer_class.__name__} stores no bootstrap masks or thresholds"
-            if static:
-                raise InputError(f"{problem}, and the static objective needs them")
-            warnings.warn(f"{problem}, so every member learns from every transition", stacklevel=3)
-        # The parent builds from attributes. Only what the user gave is kept, and so saved.
-        given = {name: getattr(self, name) for name in derived}
-        vars(self).update(derived)
-        super()._setup_model()
-        vars(self).update(given)
-        self._scaled = {name: getattr(self, name) for name in scaled}
-        self._logged_at = -1
-        if self.v_min is not None and self.v_max is not None:
-            self.q_net.set_range(self.v_min, self.v_max)
-            self.q_net_target.set_range(self.v_min, self.v_max)
-        self._learner = Learner(self.policy, fixed_range=self.v_min is not None)
+        self._setup_lr_schedule()
+        self.set_random_seed(self.seed)
+        self._convert_train_freq()
+        self._scaled, self._logged_at = {name: getattr(self, name) for name in scaled}, -1
+        epsilons = self.exploration_initial_eps, self.exploration_final_eps
+        self.exploration_schedule = LinearSchedule(*epsilons, self.exploration_fraction)
+
+        static, rule = self.objective == "static", self._rule(self.aleatory_risk, self.epistemic_risk)
+        ensemble = {"n_members": self.n_members, "n_atoms": self.n_atoms, "static": static, "rule": rule}
+        self.policy = self.policy_class(  # type: ignore[assignment]
+            self.observation_space, self.action_space, self.lr_schedule, **self.policy_kwargs | ensemble
+        ).to(self.device)
+        self._create_aliases()
+        self.batch_norm_stats = get_parameters_by_name(self.q_net, ["running_"])
+        self.batch_norm_stats_target = get_parameters_by_name(self.q_net_target, ["running_"])
+        self._learner = Learner(self.policy, self.v_min, self.v_max)
+        self.replay_buffer = self.replay_buffer or self._make_buffer(self.q_net.observation_space)
         self.search = ThresholdSearch(1.0, self.gamma) if static else None
+        self._show_threshold()
         self.set_risk()
+
+    def _check_settings(self) -> None:
+        check_version("this Sentinel", self.format_version, FORMAT_VERSION)
+        for name in COUNTS:
+            check_count(name, getattr(self, name), int(SETTINGS[name][0]), SETTINGS[name][1])
+        for name in NUMBERS:
+            value = getattr(self, name)
+            if not isinstance(value, Real | None):
+                raise InputError(f"{name} must be a number, not {value!r}")
+            check_setting(name, value and float(value))
+        if self.objective not in ("composite", "static"):
+            raise InputError(f"objective must be 'composite' or 'static', not {self.objective!r}")
+        if (self.v_min is None) != (self.v_max is None):
+            raise InputError("give both v_min and v_max, or neither")
+        if self.v_min is not None and self.v_max is not None and self.v_min >= self.v_max:
+            raise InputError("v_min must be below v_max")
+
+    def _make_buffer(self, space: spaces.Space) -> Any:
+        kind, arguments = self.replay_buffer_class, dict(self.replay_buffer_kwargs)
+        if kind is None:
+            kind = MaskedDictReplayBuffer if isinstance(space, spaces.Dict) else MaskedReplayBuffer
+            arguments |= {
+                name: getattr(self, name) for name in ("n_members", "mask_probability", "n_steps", "gamma")
+            }
+        elif self.objective == "static":
+            raise InputError(f"the static objective needs Sentinel's own buffer, not {kind.__name__}")
+        elif self.mask_probability < 1 or self.n_steps > 1:
+            warnings.warn(
+                f"{kind.__name__} stores no bootstrap masks and ignores n_steps, "
+                "so every member learns from every transition",
+                stacklevel=4,
+            )
+        if issubclass(kind, HerReplayBuffer):
+            assert self.env is not None, "HerReplayBuffer needs an env"
+            arguments["env"] = self.env
+        arguments |= {"n_envs": self.n_envs, "optimize_memory_usage": self.optimize_memory_usage}
+        return kind(self.buffer_size, space, self.action_space, device=self.device, **arguments)
+
+    def _show_threshold(self) -> None:
+        if self.search is not None and (given := self.get_env()) is not None:
+            self.env, self._last_obs = StaticEnv(given, self.search), None
+            self._vec_normalize_env = self._vec_normalize_env and self.env  # type: ignore[assignment]
 
     def _scale_to_envs(self) -> list[str]:
         """Fill in and name the settings left at None. They are not saved, so each load scales them anew."""
@@ -255,9 +310,6 @@ class Sentinel(DQN):
     ) -> tuple[int, BaseCallback]:
         # The envs may be reset here, and a callback may have stopped the last run between two transitions.
         self._cut_returns(True)
-        restarts = reset_num_timesteps or self._last_obs is None
-        if self.search is not None and (restarts or not hasattr(self, "_episodes")):
-            self._episodes = self.search.episodes(self.n_envs)
         return super()._setup_learn(total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar)
 
     def _sample_action(
@@ -268,19 +320,10 @@ class Sentinel(DQN):
             self._cut_returns(True)
             return actions, actions
         observation: Any = self._last_obs
-        if self.search is not None:
-            observation = with_threshold(observation, self._episodes.thresholds, self.observation_space)
         greedy = self.policy.best_actions(observation, self._while_learning(self.q_net.rule))
         actions = self._explore(greedy)
         self._cut_returns(actions != greedy)
         return actions, actions
-
-    def _store_transition(self, replay_buffer: Any, *transition: Any, **named: Any) -> None:
-        super()._store_transition(replay_buffer, *transition, **named)
-        if self.search is not None:
-            row, before = replay_buffer.pos - 1, self._episodes.thresholds
-            after = self._episodes.step(replay_buffer.rewards[row], replay_buffer.dones[row] > 0)
-            replay_buffer.note_thresholds(before, after)
 
     def _explore(self, greedy: np.ndarray) -> np.ndarray:
         explores = np.random.random(greedy.shape) < self.exploration_rate
@@ -291,14 +334,14 @@ class Sentinel(DQN):
             self.replay_buffer.cut(envs)
 
     @torch.no_grad()
-    def _distributions(self, observation: Observation) -> tuple[torch.Tensor | None, Returns, Any]:
+    def _distributions(self, observation: Observation) -> tuple[Returns, Any]:
         self.policy.set_training_mode(False)
         obs, is_batch = self.policy.obs_to_tensor(observation)
-        return self.q_net.threshold(obs), self.q_net.distributions(obs), slice(None) if is_batch else 0
+        return self.q_net.distributions(obs), slice(None) if is_batch else 0
 
     def _excluded_save_params(self) -> list[str]:
         untouched = [name for name, value in self._scaled.items() if getattr(self, name) == value]
-        return [*super()._excluded_save_params(), *untouched, "_scaled", "_learner", "_episodes", "search"]
+        return [*super()._excluded_save_params(), *untouched, "_scaled", "_learner", "search"]
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
         state_dicts, tensors = super()._get_torch_save_params()

@@ -21,9 +21,10 @@ UNTRAINED_UPDATES = 1000
 class Learner:
     """Updates a policy's online ensemble, and keeps the atoms of both ensembles around the targets."""
 
-    def __init__(self, policy: SentinelPolicy, fixed_range: bool) -> None:
-        self.policy, self.fixed_range = policy, fixed_range
-        self.watching = True
+    def __init__(self, policy: SentinelPolicy, v_min: float | None, v_max: float | None) -> None:
+        self.policy, self.fixed_range, self.watching = policy, v_min is not None, True
+        if v_min is not None and v_max is not None:
+            self._set_range(v_min, v_max)
 
     def update(
         self, samples: Any, rule: RiskRule, gamma: float, max_grad_norm: float, n_updates: int
@@ -50,14 +51,14 @@ class Learner:
 
     def _backup(self, samples: Any, rule: RiskRule, gamma: float) -> Backup:
         """Each member's own distribution after the one action that `rule` picks on the target ensemble."""
-        target, following = self.policy.q_net_target, samples.next_observations
+        target = self.policy.q_net_target
         if not math.isfinite(samples.rewards.sum().item()):
             raise InputError("the env gave a reward that is not finite")
         discounts = (gamma if samples.discounts is None else samples.discounts) * (1 - samples.dones)
         if target.support[1] == 0:
             self._set_range(*first_range(samples.rewards, discounts))
-        returns = target.distributions(following)
-        best = rule(returns, target.threshold(following)).argmax(1)
+        returns = target.distributions(samples.next_observations)
+        best = rule(returns).argmax(1)
         return Backup(samples.rewards, discounts, target.atoms, returns.probs[torch.arange(len(best)), best])
 
     def _cover(self, backup: Backup, tail: float) -> None:

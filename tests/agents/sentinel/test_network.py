@@ -95,6 +95,8 @@ def test_nan_is_an_error_and_never_an_action():
         ({"n_atoms": 10**9}, "n_atoms"),
         ({"mask_probability": 33}, "mask_probability"),
         ({"ftrl_lambda": float("nan")}, "ftrl_lambda"),
+        ({"gamma": "high"}, "gamma"),
+        ({"batch_size": 2**17 + 1}, "batch_size"),
         ({"objective": "statc"}, "objective"),
         ({"v_min": 9}, "below v_max"),
         ({"v_max": None}, "both"),
