@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, unwrap_vec_normalize
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecFrameStack, unwrap_vec_normalize
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
 from drive_risk.errors import InputError
@@ -114,11 +114,23 @@ class StaticCVaR(LearnThreshold):
 
     @staticmethod
     def eval_env_of(model: Any, venv: VecEnv) -> VecEnv:
-        """`eval_env` for a model that was trained under this wrapper, with the threshold saved in it."""
+        """`eval_env` for a model that was trained under this wrapper, with the threshold saved in it.
+
+        A `VecFrameStack` that was outside the wrapper is put back.
+        """
         search = saved_search(model.action_space)
         if search is None:
             raise InputError("the model holds no threshold; use eval_env of the StaticCVaR that trained it")
-        return ShowThreshold(venv, search)
+        shown: VecEnv = ShowThreshold(venv, search)
+        depth = spaces.flatdim(model.observation_space) // spaces.flatdim(shown.observation_space)
+        if depth > 1:
+            shown = VecFrameStack(shown, depth)
+        if shown.observation_space != model.observation_space or _was_normalised(model):
+            raise InputError(
+                "the model saw other observations than this env's and a threshold; load it with `env=` "
+                "wrapped alike, such as VecNormalize.load(statistics, StaticCVaR(...))"
+            )
+        return shown
 
     def observer(self, n_slots: int) -> Observer:
         if not (self._restored or self.latest):
@@ -161,6 +173,22 @@ class StaticCVaR(LearnThreshold):
         return gain.astype(np.float32)
 
 
+def _was_normalised(model: Any) -> bool:
+    """Whether the model's last observation lacks the very numbers that the wrapper last handed out."""
+
+    def numbers(obs: Any) -> np.ndarray:
+        return np.concatenate(
+            [part[0].ravel() for part in (obs.values() if isinstance(obs, dict) else [obs])]
+        )
+
+    if (
+        getattr(model, "_last_original_obs", None) is None
+    ):  # which only VecNormalize and off-policy learners set
+        return False
+    seen, latest = model._last_obs, copy(getattr(model.action_space, RECORD))["latest"]
+    return seen is None or not any(np.isin(numbers(obs), numbers(seen)).all() for obs in latest)
+
+
 class _Record:
     """Stands for a wrapper's present state. Copied or pickled, it is a plain dict."""
 
@@ -168,9 +196,8 @@ class _Record:
         self.env = env
 
     def __reduce__(self) -> tuple:
-        search, space = self.env.search, self.env.venv.observation_space
-        state = {"search": search.state_dict(), "gamma": search.gamma, "observation_space": space}
-        return dict, (state | {"latest": list(self.env.latest)},)
+        search, latest = self.env.search, list(self.env.latest)
+        return dict, ({"search": search.state_dict(), "gamma": search.gamma, "latest": latest},)
 
 
 def _carrier(env: StaticCVaR) -> spaces.Space:

@@ -14,7 +14,6 @@ import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.type_aliases import PyTorchObs
-from stable_baselines3.common.vec_env.stacked_observations import StackedObservations
 from torch import Tensor
 
 from drive_risk.envs.meaning import mark
@@ -190,59 +189,3 @@ def saved_search(space: spaces.Space) -> ThresholdSearch | None:
     search = ThresholdSearch(record["search"]["alpha"], record["gamma"])
     search.load_state_dict(record["search"])
     return search
-
-
-def saved_observer(model: Any, n_slots: int) -> tuple[spaces.Space, Observer] | None:
-    """For a model trained under `StaticCVaR`: the space beneath the threshold, and the model's observer.
-
-    It needs no env. A `VecFrameStack` outside `StaticCVaR` is repeated too.
-    """
-    search = saved_search(model.action_space) if hasattr(model, "action_space") else None
-    if search is None:
-        return None
-    record = copy(getattr(model.action_space, RECORD))
-    beneath = record["observation_space"]
-    wider, seen = space_with_threshold(beneath), model.observation_space
-    depth = spaces.flatdim(seen) // spaces.flatdim(wider)
-    fitting: Any = wider
-    if depth > 1:
-        fitting = StackedObservations(1, depth, fitting, "last").stacked_observation_space
-    # Only off-policy learners and VecNormalize leave an original observation in a model.
-    suspect = getattr(model, "_last_original_obs", None) is not None
-    if seen != fitting or (suspect and not _saw(model, record["latest"])):
-        raise InputError(
-            "the model was trained with a wrapper outside StaticCVaR that it does not hold; load it with "
-            "`env=` wrapped alike, such as VecNormalize.load(statistics, StaticCVaR(...))"
-        )
-    observe = search.observer(n_slots, beneath)
-    if depth == 1:
-        return beneath, observe
-    stacker = _stacker(seen, n_slots)
-    return beneath, lambda obs, *step: stacker(observe(obs, *step), *step)
-
-
-def _saw(model: Any, latest: list[Observation]) -> bool:
-    """Whether the model's last observation holds the very numbers of one of the `latest` batches."""
-
-    def numbers(obs: Any) -> np.ndarray:
-        return np.concatenate(
-            [part[0].ravel() for part in (obs.values() if isinstance(obs, dict) else [obs])]
-        )
-
-    last = getattr(model, "_last_obs", None)
-    return last is not None and any(np.isin(numbers(obs), numbers(last)).all() for obs in latest)
-
-
-def _stacker(stacked: Any, n_slots: int) -> Observer:
-    """Join each slot's frames along the last axis, with zeros before the start, like `VecFrameStack`."""
-    if isinstance(stacked, spaces.Dict):
-        parts = {key: _stacker(part, n_slots) for key, part in stacked.items()}
-        return lambda obs, *step: {key: stack(obs[key], *step) for key, stack in parts.items()}
-    frames = np.zeros((n_slots, *stacked.shape), stacked.dtype)
-
-    def stack(obs: Any, rewards: np.ndarray, starts: np.ndarray, slots: np.ndarray) -> np.ndarray:
-        frames[slots[starts]] = 0
-        frames[slots] = np.concatenate([frames[slots, ..., obs.shape[-1] :], obs], axis=-1)
-        return frames[slots]
-
-    return stack

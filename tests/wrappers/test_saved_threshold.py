@@ -13,7 +13,6 @@ from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
 from drive_risk.errors import InputError
 from drive_risk.wrappers import StaticCVaR
-from drive_risk.wrappers.threshold import saved_observer
 
 STACK = partial(VecFrameStack, n_stack=3)
 SETTINGS = {PPO: {"n_steps": 32, "n_epochs": 1}, DQN: {"buffer_size": 500}, SAC: {"learning_starts": 500}}
@@ -43,16 +42,15 @@ def reloaded(model, folder, env=None):
 def test_a_model_without_an_env_is_shown_what_its_env_would_show(algorithm, outside, tmp_path):
     env = averse(algorithm)
     loaded = reloaded(trained(outside(env), algorithm), tmp_path)
-    space, observe = saved_observer(loaded, 4)
-    plain = bare(algorithm)
-    loops = [outside(env.eval_env(bare(algorithm))), outside(StaticCVaR.eval_env_of(loaded, bare(algorithm)))]
-    assert space == plain.observation_space and env.search.best != 0
-    step, expected = (plain.reset(), np.zeros(4), np.ones(4, bool)), [loop.reset() for loop in loops]
+    found, expected = StaticCVaR.eval_env_of(loaded, bare(algorithm)), outside(env.eval_env(bare(algorithm)))
+    observations = found.reset(), expected.reset()
+    assert env.search.best != 0 and np.sinh(observations[0][:, -1]) == pytest.approx(
+        env.search.best, rel=1e-5
+    )
     for _ in range(20):
-        shown = observe(*step[:3], np.arange(4))
-        np.testing.assert_allclose([shown, shown], expected, rtol=1e-6)
-        actions = loaded.predict(shown, deterministic=True)[0]
-        step, expected = plain.step(actions), [loop.step(actions)[0] for loop in loops]
+        np.testing.assert_array_equal(*observations)
+        actions = loaded.predict(observations[0], deterministic=True)[0]
+        observations = found.step(actions)[0], expected.step(actions)[0]
 
 
 @pytest.mark.parametrize("algorithm", [PPO, DQN])
@@ -61,7 +59,7 @@ def test_missing_statistics_are_refused_and_a_wrapped_env_gets_the_threshold(alg
     env, fresh = averse(), averse()
     model = trained(outside(env), algorithm)
     with pytest.raises(InputError, match=r"VecNormalize\.load"):
-        saved_observer(reloaded(model, tmp_path), 4)
+        StaticCVaR.eval_env_of(reloaded(model, tmp_path), bare())
     reloaded(model, tmp_path, outside(fresh))
     assert fresh.state_dict() == env.state_dict()
 
@@ -71,7 +69,6 @@ def test_a_checkpoint_holds_the_threshold_of_its_own_moment(algorithm, tmp_path)
     env = averse()
     trained(env, algorithm, CheckpointCallback(20, tmp_path))
     early = algorithm.load(tmp_path / "rl_model_80_steps", device="cpu")
-    assert saved_observer(early, 1) is not None
     assert 4 <= StaticCVaR.eval_env_of(early, bare()).search.n_episodes <= 8 < env.search.n_episodes
 
 
@@ -102,7 +99,6 @@ def test_another_discount_and_a_model_without_a_threshold_are_refused(tmp_path):
     with pytest.raises(InputError, match=r"gamma=0\.9"):
         reloaded(trained(averse()), tmp_path, averse(gamma=1.0))
     plain = PPO("MlpPolicy", averse().venv, device="cpu")
-    assert saved_observer(plain, 1) is None
     with pytest.raises(InputError, match="no threshold"):
         StaticCVaR.eval_env_of(plain, bare())
 
