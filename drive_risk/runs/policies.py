@@ -1,7 +1,6 @@
 """Open a run folder, a baseline or somebody else's SB3 zip, and choose the scenarios that it drives in."""
 
 from collections.abc import Iterable, Sequence
-from itertools import product
 from typing import Any
 
 from drive_risk.envs.scenario import Scenario, ScenarioLike, load_scenario
@@ -30,12 +29,10 @@ def open_policy(source: Source, scenario: Scenario, opening: Opening) -> Any:
 
 def choose_scenarios(sources: list[Source], named: Sequence[ScenarioLike]) -> list[Scenario]:
     """The scenarios that are named, or else those that the runs among `sources` trained on."""
-    trained = {s.name: read_run(s.path).scenario for s in sources if s.path and s.path.is_dir()}
-    found = [load_scenario(name) for name in named] or list(trained.values())
+    stored = [read_run(source.path).scenario for source in sources if source.path and source.path.is_dir()]
+    found = [load_scenario(scenario) for scenario in named or stored]
     if not found:
         raise InputError(f"name a scenario for {sources[0].name} with --scenario")
-    for name, scenario in product(trained, found):
-        check_transfer(name, trained[name], scenario)
     return distinct_scenarios(found, "choose one with --scenario")
 
 
@@ -54,16 +51,3 @@ def choose_scenario(sources: list[Source], named: Sequence[ScenarioLike]) -> Sce
     if others:
         raise InputError(f"the runs trained on {first.name} and {others[0].name}; choose one with --scenario")
     return first
-
-
-def check_transfer(name: str, trained: Scenario, scenario: Scenario) -> None:
-    """Equal shapes are not enough: each road has its own scale of observations and order of actions."""
-    own_observation = [s.stock or s.observation.kind == "stock" for s in (trained, scenario)]
-    differences = {
-        "road": trained.road != scenario.road,
-        "kind of observation": trained.stock != scenario.stock or own_observation[0] != own_observation[1],
-        "kind of action": trained.config["action"]["type"] != scenario.config["action"]["type"],
-    }
-    for what, differs in differences.items():
-        if differs:
-            raise InputError(f"{name} was trained on {trained.name}, and {scenario.name} has another {what}")

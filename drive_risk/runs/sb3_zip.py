@@ -2,23 +2,28 @@
 
 import logging
 import pickle
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial, reduce
 from importlib import import_module
+from itertools import permutations
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
-from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
 from stable_baselines3.common.save_util import load_from_zip_file
-from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize, VecTransposeImage
+from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize
 
+from drive_risk.envs.meaning import marked
 from drive_risk.envs.scenario import Scenario
 from drive_risk.envs.vec_env import make_vec_env
 from drive_risk.errors import InputError
+from drive_risk.evaluation.fit import check_actions, check_meaning, check_spaces, was_normalised
 from drive_risk.runs.catalogue import OWN_AGENTS, agent_class
 from drive_risk.runs.models import check_device
 from drive_risk.runs.sources import Opening
+from drive_risk.wrappers.static_cvar import StaticCVaR
+from drive_risk.wrappers.threshold import saved_search
 
 # Where SB3's examples and callbacks, SafetyEvalCallback and rl_zoo3 leave VecNormalize's statistics.
 STATISTICS = ("*vec*normalize*.pkl", "*/vecnormalize.pkl")
@@ -44,13 +49,16 @@ def open_zip(path: Path, scenario: Scenario, opening: Opening) -> BaseAlgorithm:
         ) from error
 
     statistics = opening.vec_normalize or _statistics_beside(path, model)
-    env = _wrapped(make_vec_env(scenario, n_threads=1), model, statistics, opening.frame_stack)
-    if env.observation_space.shape != model.observation_space.shape:
+    env = make_vec_env(scenario, n_threads=1)
+    check_meaning(marked(model), marked(env), scenario.name, str(path))
+    check_actions(model, env, scenario.name)
+    wrapped = _wrapped(env, model, statistics, opening.frame_stack)
+    if wrapped is None:
         raise InputError(
-            f"{path} takes observations of shape {model.observation_space.shape}, but {scenario.name} gives "
-            f"{env.observation_space.shape}; check the scenario's observation, and --frame-stack"
+            f"{path} takes observations of shape {model.observation_space.shape}, and {scenario.name} "
+            f"gives {env.observation_space.shape}; check the scenario, --vec-normalize and --frame-stack"
         )
-    model.env = env
+    model.env = None if wrapped is env else wrapped  # a bare env would vouch for how the model was trained
     return model
 
 
@@ -77,7 +85,7 @@ def _algorithm(data: dict[str, Any]) -> Any:
 
 
 def _statistics_beside(path: Path, model: BaseAlgorithm) -> Path | None:
-    normalised = _was_normalised(model)
+    normalised = was_normalised(model)
     found = sorted(match for pattern in STATISTICS for match in path.parent.glob(pattern))
     if normalised is False or (normalised is None and not found):
         return None
@@ -87,46 +95,29 @@ def _statistics_beside(path: Path, model: BaseAlgorithm) -> Path | None:
     return found[0]
 
 
-def _was_normalised(model: BaseAlgorithm) -> bool | None:
-    """Whether the model trained under VecNormalize, or None if its file cannot tell.
-
-    An on-policy model saves a raw observation only then. An off-policy one always does, but the exact ones
-    that mark a car's presence are missing from the observation that it saw.
-    """
-    raw, seen = model._last_original_obs, model._last_obs
-    if raw is None or not isinstance(model, OffPolicyAlgorithm):
-        return raw is not None
-    if isinstance(raw, np.ndarray) and isinstance(seen, np.ndarray) and (raw == 1).any():
-        return not (seen == 1).any()
+def _wrapped(env: VecEnv, model: BaseAlgorithm, statistics: Path | None, frames: int | None) -> VecEnv | None:
+    """`env` under the wrappers, in the order in which their shapes fit, and stacked only if it must be."""
+    layers: list[Callable[[VecEnv], VecEnv]] = []
+    if statistics is not None:
+        layers.append(partial(_normalised, statistics))
+    if saved_search(model.action_space):
+        layers.append(partial(StaticCVaR.eval_env_of, model))
+    stacked = [*layers, partial(VecFrameStack, n_stack=frames or 1)]
+    for order in (*permutations(layers), *permutations(stacked)):
+        with suppress(AssertionError):  # how VecNormalize refuses a shape
+            wrapped = reduce(lambda inner, layer: layer(inner), order, env)
+            with suppress(InputError):
+                check_spaces(model, wrapped, "")
+                return wrapped
     return None
 
 
-def _wrapped(env: VecEnv, model: BaseAlgorithm, statistics: Path | None, frames: int | None) -> VecEnv:
-    """The shape of the statistics tells whether frames were stacked before normalising or after."""
-    normalizer = None if statistics is None else _read_statistics(statistics)
-    bare = env.observation_space.shape
-    stack = frames if model.observation_space.shape != bare else None
-    if stack and (normalizer is None or normalizer.observation_space.shape != bare):
-        env, stack = VecFrameStack(env, stack), None
-    if normalizer is not None:
-        if normalizer.observation_space.shape != env.observation_space.shape:
-            shapes = f"{normalizer.observation_space.shape}, not {env.observation_space.shape}"
-            raise InputError(f"{statistics} is for observations of shape {shapes}; check --frame-stack")
-        normalizer.set_venv(env)
-        env = normalizer
-    if stack:
-        env = VecFrameStack(env, stack)
-    space: Any = env.observation_space
-    return (
-        VecTransposeImage(env) if is_image_space(space) and not is_image_space_channels_first(space) else env
-    )
-
-
-def _read_statistics(path: Path) -> VecNormalize:
+def _normalised(path: Path, env: VecEnv) -> VecNormalize:
     try:
         normalizer = pickle.loads(path.read_bytes())
     except Exception as error:  # as for the model
         raise InputError(f"cannot read VecNormalize statistics from {path}: {error}") from error
     if not isinstance(normalizer, VecNormalize):
         raise InputError(f"{path} holds a {type(normalizer).__name__}, not VecNormalize statistics")
+    normalizer.set_venv(env)
     return normalizer

@@ -151,6 +151,13 @@ def test_a_value_that_an_agent_refuses_is_found_before_any_run(refused):
     refused("benchmark study.toml", "sentinel aleatory_risk=cvar:25")
 
 
+def test_a_test_scenario_that_an_agent_would_misread_is_found_before_any_run(refused):
+    write_study(seeds=[0])
+    Path("slow.toml").write_text('extends = "intersection"\n[config.action]\ntarget_speeds = [0, 2, 4]')
+    Path("study.toml").write_text(Path("study.toml").read_text().replace("intersection-dense", "slow.toml"))
+    refused("benchmark study.toml", "dqn: the model was trained with action.target_speeds")
+
+
 def test_a_disk_that_fills_while_a_run_is_stored_leaves_none_of_it(cli, no_report, monkeypatch):
     write_study(seeds=[0])
     once = cache(jobs.carry_out)

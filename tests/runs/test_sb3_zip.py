@@ -10,6 +10,7 @@ from drive_risk.envs.scenario import load_scenario
 from drive_risk.errors import InputError
 from drive_risk.runs.policies import open_policy
 from drive_risk.runs.sources import Opening, Source
+from drive_risk.wrappers import StaticCVaR
 
 SCENARIO = "intersection-v0"
 WRAPPINGS = {
@@ -18,6 +19,9 @@ WRAPPINGS = {
     "stacked": lambda env: VecFrameStack(env, 3),
     "stacked, then normalised": lambda env: VecNormalize(VecFrameStack(env, 3)),
     "normalised, then stacked": lambda env: VecFrameStack(VecNormalize(env), 3),
+    "thresholded": lambda env: StaticCVaR(env, 0.25),
+    "thresholded, then normalised": lambda env: VecNormalize(StaticCVaR(env, 0.25)),
+    "thresholded, then stacked": lambda env: VecFrameStack(StaticCVaR(env, 0.25), 3),
 }
 
 
@@ -69,7 +73,7 @@ def test_what_cannot_be_opened_says_why(tmp_path):
         ({"trust_pickle": False}, "--trust-pickle"),
         ({}, "--vec-normalize"),
         ({"vec_normalize": statistics}, "--frame-stack"),
-        ({"vec_normalize": statistics, "frame_stack": 3, "scenario": "highway-v0"}, "shape"),
+        ({"vec_normalize": statistics, "frame_stack": 3, "scenario": "highway-v0"}, "misread"),
         ({"vec_normalize": statistics, "frame_stack": 3, "risk": "mean/mean"}, "is a PPO"),
         ({"vec_normalize": tmp_path / "theirs.zip"}, "cannot read VecNormalize statistics"),
     ]:

@@ -7,7 +7,7 @@ import shutil
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import chain, groupby
@@ -95,12 +95,14 @@ def benchmark(
 
 
 def _rehearse(trials: list[Trial], device: str) -> None:
-    """Build each agent and play each baseline once, so that a bad value shows now and not hours later."""
-    for name, (trial, *_) in _by_name(trials).items():
+    """Build each agent and play each policy once, so that a bad value shows now and not hours later."""
+    for name, trial in {trial.name: trial for trial in trials}.items():
         with naming(name):
-            env = build(trial.plan, device=device, backend=trial.plan.run.backend).env
-        assert env is not None
-        env.close()
+            model = build(trial.plan, device=device, backend=trial.plan.run.backend)
+            assert model.env is not None
+            with closing(model.env):
+                for scenario, conditions, _ in trial.courses[1:]:
+                    replace(conditions, episodes=1).evaluate(model, scenario, name)
     for scenario, conditions, baselines in _courses(trials):
         replace(conditions, episodes=1).baseline_results(scenario, baselines or [])
 

@@ -10,7 +10,7 @@ from drive_risk.experiments.studies.study_file import Study, located
 from drive_risk.runs.conditions import Conditions
 from drive_risk.runs.folder import slug
 from drive_risk.runs.plan import Plan, plan
-from drive_risk.runs.policies import check_transfer, distinct_scenarios
+from drive_risk.runs.policies import distinct_scenarios
 
 
 class Course(NamedTuple):
@@ -51,8 +51,6 @@ def plan_trials(study: Study, home: Path) -> list[Trial]:
                     episodes=study.episodes,
                     backend=study.backend,
                 )
-            for course in courses:
-                check_transfer(label, scenario, course.scenario)
             name = label if len(study.scenarios) == 1 else f"{label} ({scenario.name})"
             for seed in study.seeds:
                 folder = Path(slug(scenario.name), slug(label), f"seed{seed}")

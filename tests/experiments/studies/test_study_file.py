@@ -74,7 +74,6 @@ def test_two_scenarios_may_not_share_a_name(tmp_path):
         (f"episodes = 2.5\n{PPO}", "episodes"),
         (f"episodes = 1,5\n{PPO}", "not valid TOML"),
         (f'also_test_on = {{ highway = ["intersection"] }}\n{PPO}', "also_test_on"),
-        (f'also_test_on = {{ intersection = ["highway"] }}\n{PPO}', "another road"),
         (f'{PPO}scenarios = ["highway"]', "training scenario in .*'highway'"),
         (f'{PPO}recipe = "ful"', "did you mean 'full'"),
         (PPO + PPO, "its own name"),
