@@ -132,3 +132,11 @@ Seed = Annotated[int, number(help="The seed of the first episode.")]
 Threads = Annotated[
     int | None, number(1, MAX_THREADS, help="Threads, or highway-env processes. One per core by default.")
 ]
+Trust = Annotated[
+    bool,
+    typer.Option(
+        "--trust",
+        "--trust-pickle",
+        help="Open SB3 zips, and import what stored files name. Both can run any code.",
+    ),
+]

@@ -6,8 +6,6 @@ from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
 from drive_risk.cli import options as opt
 from drive_risk.errors import InputError, unknown_name
 from drive_risk.limits import MAX_STACKED_FRAMES
@@ -43,9 +41,7 @@ def find_side(text: str) -> list[Source]:
 
 
 def _opening_options(
-    trust_pickle: Annotated[
-        bool, typer.Option("--trust-pickle", help="Open SB3 zips, which can run any code.")
-    ] = False,
+    trust: opt.Trust = False,
     vec_normalize: Annotated[
         Path | None, opt.file(opt.old_file, "The VecNormalize statistics of an SB3 zip.")
     ] = None,

@@ -192,14 +192,23 @@ def stress(
     """Find a policy's rare crashes and estimate their rate."""
     source, named, opening = find_policy(policy), _named(scenario), replace(opening, risk=risk)
     from drive_risk.cli import printing
+    from drive_risk.envs.imports import foreign_imports
     from drive_risk.experiments.failures import Conditions, stress_policy
 
+    foreign = any(foreign_imports(find_scenario(name)) for name in named)  # the failures will name them too
     conditions = Conditions(episodes, seed, backend, threads, progress_bar=sys.stderr.isatty())
     path, result = stress_policy(source, named, conditions, opening, training_episodes, out)
     printing.stress(result)
     print(f"Failures: {path}")
     if result.failures:
-        words = ["drive-risk", "replay", policy, *opening.arguments, "--failures", str(path)]
+        words = [
+            "drive-risk",
+            "replay",
+            policy,
+            *replace(opening, trust=opening.trust or foreign).arguments,
+            "--failures",
+            str(path),
+        ]
         print("Watch one:", shlex.join(words), "--failure 1")
 
 

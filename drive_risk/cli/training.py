@@ -50,6 +50,7 @@ def train(
     device: opt.Device = "auto",
     threads: opt.Threads = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue the run in --out.")] = False,
+    trust: opt.Trust = False,
 ) -> None:
     """Train an agent, evaluate it and write a report.
 
@@ -62,24 +63,29 @@ def train(
     request["overrides"] = changes
     check_values(unflatten(changes))
     folder = choose_folder(out, scenario, agent or "sentinel", seed or 0, resume)
-    if not resume:
-        find_scenario(scenario)
+    found = None if resume else find_scenario(scenario)
     from drive_risk.cli import printing
+    from drive_risk.envs.imports import foreign_imports
     from drive_risk.runs.plan import plan, replan
+    from drive_risk.runs.run_file import read_run
     from drive_risk.runs.training import Interrupted, complete
 
-    planned = replan(folder, scenario, **request) if resume else plan(scenario, **request)
+    # Asked before the plan imports them: the commands that are suggested below run in a new process.
+    trusting = ["--trust"] if foreign_imports(found or read_run(folder, trust=True).scenario) else []
+    planned = replan(folder, scenario, trust=trust, **request) if resume else plan(scenario, **request)
     try:
         done = complete(
             folder, planned, resume=resume, device=device, n_threads=threads, progress_bar=sys.stderr.isatty()
         )
     except Interrupted:
-        command = shlex.join(["drive-risk", "train", planned.run.source, "--out", str(folder), "--resume"])
+        command = shlex.join(
+            ["drive-risk", "train", planned.run.source, "--out", str(folder), "--resume", *trusting]
+        )
         print(f"Stopped, and saved in {folder}. Continue with: {command}", file=sys.stderr)
         raise typer.Exit(INTERRUPTED) from None
     printing.results(done.results)
     print(*done.notes, f"Report: {folder / 'report.html'}", sep="\n")
-    print("Watch its worst episode:", shlex.join(["drive-risk", "replay", str(folder)]))
+    print("Watch its worst episode:", shlex.join(["drive-risk", "replay", str(folder), *trusting]))
 
 
 def benchmark(

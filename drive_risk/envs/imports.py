@@ -10,6 +10,7 @@ import gymnasium
 from highway_env.vehicle.kinematics import Vehicle
 
 from drive_risk.envs.schema import Scenario
+from drive_risk.errors import InputError
 
 _OURS = ("highway_env", "drive_risk")
 
@@ -31,6 +32,15 @@ def foreign_imports(scenario: Scenario) -> list[str]:
         if module.partition(".")[0] not in _OURS and module not in sys.modules:
             modules.add(module)
     return sorted(modules)
+
+
+def check_trust(what: object, scenario: Scenario | None, trust: bool) -> None:
+    """Refuse the stored scenario of `what` if it has foreign imports, unless the user trusts it."""
+    if scenario and not trust and (modules := foreign_imports(scenario)):
+        raise InputError(
+            f"{what} would import {', '.join(modules)}, which can run any code; "
+            "if you trust its author, pass --trust, or trust=True in Python"
+        )
 
 
 def _class_paths(value: Any, key: str = "") -> Iterator[str]:

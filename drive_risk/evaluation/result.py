@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from drive_risk import __version__
-from drive_risk.envs.imports import foreign_imports
+from drive_risk.envs.imports import check_trust
 from drive_risk.envs.scenario import Scenario
 from drive_risk.errors import InputError
 from drive_risk.evaluation import intervals, storage
@@ -264,8 +264,7 @@ class Evaluation:
         A scenario that names other people's modules needs `trust`, since a report would import them.
         """
         header, episodes = storage.read(Path(folder))
-        if header.scenario and not trust and (modules := foreign_imports(header.scenario)):
-            raise InputError(f"{folder} would import {', '.join(modules)}; if you trust it, pass trust=True")
+        check_trust(folder, header.scenario, trust)
         return cls(episodes, **{key: getattr(header, key) for key in storage.Source.model_fields})
 
     def describe(self) -> dict[str, object]:

@@ -29,7 +29,7 @@ def evaluate_policies(
     command: str | None = None,
 ) -> list[Evaluation]:
     """Every policy on every scenario, on the same seeds. `out` gets a report, and each evaluation's files."""
-    scenarios = choose_scenarios(sources, named)
+    scenarios = choose_scenarios(sources, named, opening.trust)
     opened = _open_all(sources, scenarios, conditions, opening)
     results = []
     for scenario in scenarios:
@@ -60,7 +60,7 @@ def compare_policies(
 ) -> Comparison:
     """Which of two sides is safer? Each has a name, and a policy for each of its training seeds."""
     sources = [source for _, side in sides for source in side]
-    scenario = choose_scenario(sources, named)
+    scenario = choose_scenario(sources, named, opening.trust)
     opened = _open_all(sources, [scenario], conditions, opening)
     a, b = ([conditions.evaluate(opened[s.name], scenario, name) for s in side] for name, side in sides)
     return compare(a, b, confidence=confidence)
@@ -70,7 +70,7 @@ def calibrate_policies(
     sources: list[Source], named: list[str], conditions: Conditions, opening: Opening, **options: Any
 ) -> Calibration:
     """Choose among the risk settings of one Sentinel, or else among the policies."""
-    scenario = choose_scenario(sources, named)
+    scenario = choose_scenario(sources, named, opening.trust)
     candidates: Any = _open_all(sources, [scenario], conditions, opening)
     if len(sources) == 1 and hasattr(candidates[sources[0].name], "set_risk"):
         candidates = candidates[sources[0].name]

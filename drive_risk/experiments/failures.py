@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from drive_risk.envs.imports import check_trust
 from drive_risk.envs.scenario import Scenario
 from drive_risk.errors import InputError
 from drive_risk.evaluation import Evaluation
@@ -50,7 +51,7 @@ def stress_policy(
     out: Path | None,
 ) -> tuple[Path, StressResult]:
     """Train an antagonist against the policy, and write the failures that it finds to `out`."""
-    scenario = choose_scenario([source], named)
+    scenario = choose_scenario([source], named, opening.trust)
     path = _output(out, source, f"stress-{slug(scenario.name)}.json")
     if path.exists():
         _read_failures(path)  # only an earlier list of failures may be replaced
@@ -83,15 +84,16 @@ def replay_policy(
 ) -> tuple[Path, Evaluation]:
     """Film one episode: failure `number` of a stress test, that of `seed`, or else the run's worst."""
     if failures is None:
-        scenario, imposed = choose_scenario([source], named), None
-        seed = _worst_seed(source, scenario) if seed is None else seed
+        scenario, imposed = choose_scenario([source], named, opening.trust), None
+        seed = _worst_seed(source, scenario, opening.trust) if seed is None else seed
     else:
         stored = _read_failures(failures)
         if not 1 <= number <= len(stored.failures):
             raise InputError(
                 f"{failures} lists {len(stored.failures):,} failures, so there is no number {number}"
             )
-        scenario, picked = choose_scenario([source], [stored.scenario]), stored.failures[number - 1]
+        check_trust(failures, stored.scenario, opening.trust)
+        scenario, picked = stored.scenario, stored.failures[number - 1]
         seed, imposed = picked.seed, picked.disturbances
     path = _output(out, source, f"failure-{number}.gif" if failures else f"replay-{seed}.gif")
     policy = open_policy(source, scenario, opening)
@@ -104,9 +106,9 @@ def _read_failures(path: Path) -> FailureFile:
     return read_document(path, FailureFile, FORMAT_VERSION, "a list of failures")
 
 
-def _worst_seed(source: Source, scenario: Scenario) -> int:
+def _worst_seed(source: Source, scenario: Scenario, trust: bool) -> int:
     if source.path and (source.path / METRICS_FILE).exists():
-        result = Evaluation.load(source.path)
+        result = Evaluation.load(source.path, trust=trust)
         if result.scenario and result.scenario.same_episodes(scenario):
             return int(result.worst(1)["seed"].iloc[0])
     return FINAL_SEED

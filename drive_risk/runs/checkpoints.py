@@ -107,13 +107,14 @@ def latest(folder: Path, run: Run) -> tuple[Path, Checkpoint] | None:
     return max(found, key=lambda pair: (pair[1].steps, len(pair[1].history)), default=None)
 
 
-def load(path: str | Path, *, device: str = "auto") -> BaseAlgorithm:
+def load(path: str | Path, *, device: str = "auto", trust: bool = False) -> BaseAlgorithm:
     """Rebuild the best agent of a run folder or of `"pretrained:NAME"`. Nothing is unpickled.
 
-    The agent comes on a new env, wrapped as in training.
+    The agent comes on a new env, wrapped as in training. A run whose scenario names a module outside
+    highway-env and this package, such as a vehicle class of its author's, is opened only with `trust`.
     """
     folder = run_folder(path)
-    run = read_run(folder)
+    run = read_run(folder, trust)
     checkpoint = read(folder / MODEL_FILE, run)
     model = build(stored_plan(run), device=device)
     restore(folder / MODEL_FILE, model, checkpoint)

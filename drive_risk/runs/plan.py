@@ -1,6 +1,7 @@
 """A run's plan: its scenario, backend and recipe, resolved and checked once."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -73,16 +74,20 @@ def replan(
     overrides: Mapping[str, Any] | None = None,
     episodes: int | None = None,
     backend: str | None = None,
+    trust: bool = False,
     **fixed: Any,
 ) -> Plan:
     """The run in `folder`, to be resumed. Only its steps, its final episodes and its backend may change."""
-    run = read_run(folder)
+    named = None
+    with suppress(InputError):  # the run outlives its scenario file
+        named = load_scenario(find_scenario(source))  # which imports what the user's own file names
+    run = read_run(folder, trust)
     values = merge(run.recipe, unflatten(flatten(overrides or {})))
     conditions = Conditions(episodes or run.episodes, backend=backend or run.backend).on(run.scenario)
     changes = {"recipe": values, "episodes": conditions.episodes, "backend": conditions.backend}
     new = stored_plan(run.model_copy(update=changes))
     asked = settings(new.run) | fixed | {"steps": run.recipe["steps"]}
-    if source not in (run.source, run.scenario.name) and load_scenario(find_scenario(source)) != run.scenario:
+    if source not in (run.source, run.scenario.name) and named != run.scenario:
         raise InputError(f"cannot resume with scenario {source}: the run has {run.source}")
     for key, stored, given in differences(settings(run), asked):
         raise InputError(f"cannot resume with {key} {given}: the run has {stored}")

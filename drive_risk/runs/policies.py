@@ -16,7 +16,7 @@ def open_policy(source: Source, scenario: Scenario, opening: Opening) -> Any:
     if source.path is None:
         return source.name
     model: Any = (
-        load(source.path, device=opening.device)
+        load(source.path, device=opening.device, trust=opening.trust)
         if source.path.is_dir()
         else open_zip(source.path, scenario, opening)
     )
@@ -27,10 +27,10 @@ def open_policy(source: Source, scenario: Scenario, opening: Opening) -> Any:
     return model
 
 
-def choose_scenarios(sources: list[Source], named: Sequence[ScenarioLike]) -> list[Scenario]:
+def choose_scenarios(sources: list[Source], named: Sequence[ScenarioLike], trust: bool) -> list[Scenario]:
     """The scenarios that are named, or else those that the runs among `sources` trained on."""
-    stored = [read_run(source.path).scenario for source in sources if source.path and source.path.is_dir()]
-    found = [load_scenario(scenario) for scenario in named or stored]
+    folders = [source.path for source in sources if source.path and source.path.is_dir()]
+    found = [load_scenario(each) for each in named or [read_run(path, trust).scenario for path in folders]]
     if not found:
         raise InputError(f"name a scenario for {sources[0].name} with --scenario")
     return distinct_scenarios(found, "choose one with --scenario")
@@ -45,9 +45,9 @@ def distinct_scenarios(scenarios: Iterable[Scenario], advice: str) -> list[Scena
     return list(distinct.values())
 
 
-def choose_scenario(sources: list[Source], named: Sequence[ScenarioLike]) -> Scenario:
+def choose_scenario(sources: list[Source], named: Sequence[ScenarioLike], trust: bool) -> Scenario:
     """As `choose_scenarios`, for a command that needs exactly one."""
-    first, *others = choose_scenarios(sources, named)
+    first, *others = choose_scenarios(sources, named, trust)
     if others:
         raise InputError(f"the runs trained on {first.name} and {others[0].name}; choose one with --scenario")
     return first

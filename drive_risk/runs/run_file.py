@@ -8,6 +8,7 @@ from typing import Any, Literal
 import tomli_w
 from pydantic import BaseModel, ConfigDict, Field, Json, ValidationError
 
+from drive_risk.envs.imports import check_trust
 from drive_risk.envs.scenario import Scenario
 from drive_risk.errors import InputError
 from drive_risk.files import check_format, first_problem, read_toml, replacing
@@ -60,12 +61,15 @@ def write_run(folder: Path, run: Run) -> None:
         )
 
 
-def read_run(folder: Path) -> Run:
+def read_run(folder: Path, trust: bool = False) -> Run:
+    """A run whose scenario names other people's modules needs `trust`. Reading it imports none."""
     path = folder / RUN_FILE
     values = read_toml(path)
     check_format(path, values, FORMAT_VERSION)
     del values["format_version"]
     try:
-        return Run(**dict(_StoredRun.model_validate(values)))
+        run = Run(**dict(_StoredRun.model_validate(values)))
     except ValidationError as error:
         raise InputError(f"{path}: {first_problem(error)[:200]}") from error
+    check_trust(folder, run.scenario, trust)
+    return run

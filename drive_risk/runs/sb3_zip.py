@@ -31,10 +31,10 @@ STATISTICS = ("*vec*normalize*.pkl", "*/vecnormalize.pkl")
 
 def open_zip(path: Path, scenario: Scenario, opening: Opening) -> BaseAlgorithm:
     """The model, with an env of `scenario` under the VecNormalize and VecFrameStack of its training."""
-    if not opening.trust_pickle:
+    if not opening.trust:
         raise InputError(
             f"{path} is not in a run folder, and opening an SB3 zip can run any code; "
-            "if you trust its author, pass --trust-pickle"
+            "if you trust its author, pass --trust"
         )
     check_device(opening.device)
     try:

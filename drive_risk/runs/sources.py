@@ -16,10 +16,10 @@ class Source(NamedTuple):
 
 @dataclass(frozen=True)
 class Opening:
-    """How to open policies. `risk` is ALEATORY/EPISTEMIC for a Sentinel; the next three are for SB3 zips."""
+    """How to open policies. `risk` is ALEATORY/EPISTEMIC for a Sentinel; two others are for SB3 zips."""
 
     risk: str | None = None
-    trust_pickle: bool = False
+    trust: bool = False
     vec_normalize: Path | None = None
     frame_stack: int | None = None
     device: str = "auto"
@@ -39,7 +39,7 @@ class Opening:
         words = [
             word for option, value in valued.items() if value is not None for word in (option, str(value))
         ]
-        return words + ["--trust-pickle"] * self.trust_pickle
+        return words + ["--trust"] * self.trust
 
 
 def split_risk(text: str) -> tuple[str, str]:

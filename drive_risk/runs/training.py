@@ -45,7 +45,7 @@ def complete(
     """
     run = plan.run
     conditions = Conditions(run.episodes, backend=run.backend, n_threads=n_threads, progress_bar=progress_bar)
-    if resume and run == read_run(folder) and (folder / REPORT_FILE).exists():
+    if resume and run == read_run(folder, trust=True) and (folder / REPORT_FILE).exists():
         results = [Evaluation.load(folder), *conditions.baseline_results(run.scenario)]
         return Trained(results, ["The run was already finished; ask for more --steps to go on."])
     found = checkpoints.latest(folder, run) if resume else None

@@ -108,7 +108,7 @@ def test_verify(cli, monkeypatch):
         ("evaluate run --out run", "not an empty folder"),
         ("evaluate run --risk cvar:0.1", "ALEATORY/EPISTEMIC"),
         ("evaluate run --risk cvar:25/mean", "25"),
-        ("evaluate run/metrics.json --scenario intersection", "--trust-pickle"),
+        ("evaluate run/metrics.json --scenario intersection", "--trust"),
         ("compare run", "Missing argument"),
         ("compare run cautious --confidence 95", "at most 1"),
         ("calibrate run", "--max-collision-rate"),

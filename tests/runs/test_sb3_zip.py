@@ -37,7 +37,7 @@ def saved(folder, wrapping):
 
 
 def opened(folder, scenario=SCENARIO, **options):
-    opening = Opening(**{"trust_pickle": True} | options)
+    opening = Opening(**{"trust": True} | options)
     return open_policy(Source("theirs", folder / "theirs.zip"), load_scenario(scenario), opening)
 
 
@@ -70,7 +70,7 @@ def test_what_cannot_be_opened_says_why(tmp_path):
     saved(tmp_path, "normalised, then stacked")
     (tmp_path / "vec_normalize.pkl").rename(statistics := tmp_path / "mine.pkl")
     for options, cause in [
-        ({"trust_pickle": False}, "--trust-pickle"),
+        ({"trust": False}, "--trust"),
         ({}, "--vec-normalize"),
         ({"vec_normalize": statistics}, "--frame-stack"),
         ({"vec_normalize": statistics, "frame_stack": 3, "scenario": "highway-v0"}, "misread"),

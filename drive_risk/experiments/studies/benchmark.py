@@ -83,7 +83,10 @@ def benchmark(
             report.write_report(
                 folder / REPORT_FILE,
                 results,
-                policies={t.name: checkpoints.load(folder / t.folder) for t in _showcases(finished, rows)},
+                policies={
+                    t.name: checkpoints.load(folder / t.folder, trust=True)
+                    for t in _showcases(finished, rows)
+                },
                 curves=_curves(folder, finished),
                 settings=failed | study.model_dump(mode="json", exclude_none=True),
                 command=shlex.join(["drive-risk", "benchmark", str(path)]),
@@ -128,11 +131,11 @@ def _workplace(workers: int | None, scheduler: str | None) -> Iterator[Submit]:
 
 
 def _is_finished(folder: Path, trial: Trial) -> bool:
-    """A run's folder appears whole or not at all."""
+    """A run's folder appears whole or not at all. A finished one has the scenario that the user named."""
     place = folder / trial.folder
     if not place.exists():
         return False
-    stored, asked = read_run(place), trial.plan.run
+    stored, asked = read_run(place, trust=True), trial.plan.run
     was, now = (settings(run) | {"recipe": None, "episodes": run.episodes} for run in (stored, asked))
     changes = [f"{key} {old}, not {new}" for key, old, new in differences(was, now)]
     if not stored.scenario.same_episodes(asked.scenario):

@@ -73,7 +73,7 @@ def results(folder: Path, run: Run, courses: list[Course], n_threads: int | None
         place = folder / f"on-{slug(scenario.name)}"
         result = Evaluation.load(place) if (place / METRICS_FILE).exists() else None
         if not (result and result.scenario and result.scenario.same_episodes(scenario)):
-            model = model or load(folder)
+            model = model or load(folder, trust=True)
             result = replace(conditions, n_threads=n_threads).evaluate(model, scenario, run.agent)
             result.save(place)
         found.append(result)
