@@ -209,7 +209,7 @@ def _carrier(env: StaticCVaR) -> spaces.Space:
     plain = env.venv.action_space
 
     def as_a(kind: type, space: spaces.Space) -> Any:
-        made = object.__new__(kind)
+        made: Any = object.__new__(kind)
         vars(made).update(vars(space))
         return made
 

@@ -166,7 +166,7 @@ class Sentinel(DQN):
         return self.env.venv if isinstance(self.env, StaticEnv) else self.env
 
     def get_vec_normalize_env(self) -> VecNormalize | None:
-        return self.env and unwrap_vec_normalize(self.env)
+        return None if self.env is None else unwrap_vec_normalize(self.env)
 
     def set_env(self, env: GymEnv, force_reset: bool = True) -> None:
         super().set_env(env.venv if isinstance(env, StaticEnv) else env, force_reset)
@@ -230,7 +230,7 @@ class Sentinel(DQN):
         self.exploration_schedule = LinearSchedule(*epsilons, self.exploration_fraction)
 
         static, rule = self.objective == "static", self._rule(self.aleatory_risk, self.epistemic_risk)
-        ensemble = {"n_members": self.n_members, "n_atoms": self.n_atoms, "static": static, "rule": rule}
+        ensemble: Any = {"n_members": self.n_members, "n_atoms": self.n_atoms, "static": static, "rule": rule}
         self.policy = self.policy_class(  # type: ignore[assignment]
             self.observation_space, self.action_space, self.lr_schedule, **self.policy_kwargs | ensemble
         ).to(self.device)
@@ -258,6 +258,10 @@ class Sentinel(DQN):
             raise InputError("give both v_min and v_max, or neither")
         if self.v_min is not None and self.v_max is not None and self.v_min >= self.v_max:
             raise InputError("v_min must be below v_max")
+        if self.n_envs > (self.target_update_interval or self.n_envs):
+            warnings.warn(
+                "The number of environments used is greater than target_update_interval", stacklevel=4
+            )
 
     def _make_buffer(self, space: spaces.Space) -> Any:
         kind, arguments = self.replay_buffer_class, dict(self.replay_buffer_kwargs)

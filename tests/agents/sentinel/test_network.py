@@ -2,8 +2,9 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.envs import FakeImageEnv
+from stable_baselines3.common.envs import BitFlippingEnv, FakeImageEnv
 
 from drive_risk import Sentinel
 from drive_risk.agents.sentinel.network import MemberLinear
@@ -107,3 +108,16 @@ def test_bad_settings_get_one_line(settings, cause):
     with pytest.raises(InputError, match=cause) as error:
         cartpole(**settings)
     assert "\n" not in str(error.value)
+
+
+def test_hindsight_replay_works_and_warns_that_it_has_no_masks():
+    with pytest.warns(UserWarning, match="no bootstrap masks"):
+        model = Sentinel(
+            "MultiInputPolicy", BitFlippingEnv(3), replay_buffer_class=HerReplayBuffer, buffer_size=200
+        )
+    assert model.learn(120)._n_updates > 0 and model.replay_buffer_kwargs == {}
+
+
+def test_a_target_interval_shorter_than_one_step_of_all_envs_warns():
+    with pytest.warns(UserWarning, match="target_update_interval"):
+        Sentinel("MlpPolicy", make_vec_env("CartPole-v1", 2), target_update_interval=1, buffer_size=10)
