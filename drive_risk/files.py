@@ -6,6 +6,7 @@ import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ from drive_risk.errors import InputError
 from drive_risk.limits import check_version
 
 MAX_TOML_BYTES = 1_000_000
+MARKED_BYTES = 100_000
 FORMULA_STARTS = ("=", "+", "-", "@")
 Document = TypeVar("Document", bound=BaseModel)
 
@@ -66,6 +68,20 @@ def check_format(path: Path, content: Any, newest: int) -> None:
     if not isinstance(stored, int):
         raise InputError(f"{path} has no format_version, so drive-risk did not write it")
     check_version(str(path), stored, newest)
+
+
+def numbered(folder: Path, stem: str, suffix: str = "") -> Iterator[Path]:
+    """A name in `folder`, then the same with -2, -3 and so on."""
+    return (folder / f"{stem}{'' if number == 1 else -number}{suffix}" for number in count(1))
+
+
+def check_replaceable(path: Path, mark: str) -> None:
+    """Refuse a file that the caller did not name, unless it holds `mark` near its start, as ours do."""
+    if path.exists():
+        with path.open("rb") as file:
+            head = file.read(MARKED_BYTES)
+        if head and mark.encode() not in head:
+            raise InputError(f"{path} would be replaced, but drive-risk did not write it; move it away")
 
 
 def spreadsheet_text(text: str) -> str:

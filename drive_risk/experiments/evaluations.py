@@ -11,7 +11,7 @@ from drive_risk.errors import InputError, naming
 from drive_risk.evaluation import Calibration, Comparison, Evaluation, calibrate, compare
 from drive_risk.limits import CHOICE_SEED, MAX_EPISODES
 from drive_risk.runs.conditions import Conditions, audit_steps, baselines_of
-from drive_risk.runs.folder import REPORT_FILE, slug, writing
+from drive_risk.runs.folder import REPORT_FILE, check_empty, slug, writing
 from drive_risk.runs.policies import choose_scenario, choose_scenarios, open_policy
 from drive_risk.runs.sources import Opening, Source
 
@@ -37,6 +37,7 @@ def evaluate_policies(
         results += [conditions.evaluate(policy, scenario, name) for name, policy in (opened | beside).items()]
     if out is not None:
         with writing(out):
+            check_empty(out)  # again, now that no other process can fill it
             for number, result in enumerate(results, 1):
                 assert result.scenario is not None
                 result.save(out / slug(f"{number}-{result.name}-on-{result.scenario.name}"))

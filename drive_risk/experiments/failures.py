@@ -1,5 +1,7 @@
 """Find a policy's failures under stress, keep them in a file, and replay one of them or any seed."""
 
+import os
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ from drive_risk.errors import InputError
 from drive_risk.evaluation import Evaluation
 from drive_risk.evaluation.storage import METRICS_FILE, plain
 from drive_risk.experiments.stress import StressResult, stress
-from drive_risk.files import read_document, replacing
+from drive_risk.files import numbered, read_document, replacing
 from drive_risk.limits import FINAL_SEED
 from drive_risk.report import write_replay
 from drive_risk.runs.conditions import Conditions
@@ -52,9 +54,8 @@ def stress_policy(
 ) -> tuple[Path, StressResult]:
     """Train an antagonist against the policy, and write the failures that it finds to `out`."""
     scenario = choose_scenario([source], named, opening.trust)
-    path = _output(out, source, f"stress-{slug(scenario.name)}.json")
-    if path.exists():
-        _read_failures(path)  # only an earlier list of failures may be replaced
+    if out is not None and out.exists():
+        _read_failures(out)  # only an earlier list of failures may be replaced
     options = vars(conditions) | {"training_episodes": training_episodes}
     given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
     result = stress(open_policy(source, scenario, opening), scenario, **given)
@@ -66,6 +67,7 @@ def stress_policy(
         failures=[StoredFailure.model_validate(f, from_attributes=True) for f in result.failures[:MAX_KEPT]],
         scenario=scenario,
     )
+    path = out or _new_file(source, f"stress-{slug(scenario.name)}", ".json")
     with replacing(path) as scratch:
         scratch.write_text(content.model_dump_json() + "\n", encoding="utf-8")
     return path, result
@@ -95,7 +97,7 @@ def replay_policy(
         check_trust(failures, stored.scenario, opening.trust)
         scenario, picked = stored.scenario, stored.failures[number - 1]
         seed, imposed = picked.seed, picked.disturbances
-    path = _output(out, source, f"failure-{number}.gif" if failures else f"replay-{seed}.gif")
+    path = out or _new_file(source, f"failure-{number}" if failures else f"replay-{seed}", ".gif")
     policy = open_policy(source, scenario, opening)
     return path, write_replay(
         path, policy, scenario, seed=seed, disturbances=imposed, backend=backend, name=source.name
@@ -114,8 +116,10 @@ def _worst_seed(source: Source, scenario: Scenario, trust: bool) -> int:
     return FINAL_SEED
 
 
-def _output(out: Path | None, source: Source, name: str) -> Path:
-    """`out`, or a file in the user's run folder, or else one in the working directory."""
+def _new_file(source: Source, stem: str, suffix: str) -> Path:
+    """A name that no file has yet, in the user's run folder or else in the working directory."""
     if source.path and source.path.is_dir() and not is_pretrained(source.path):
-        return out or source.path / name
-    return out or Path(f"{slug(Path(source.name).stem)}-{name}")
+        names = numbered(source.path, stem, suffix)
+    else:
+        names = numbered(Path(), f"{slug(Path(source.name).name.removesuffix('.zip'))}-{stem}", suffix)
+    return next(filterfalse(os.path.lexists, names))

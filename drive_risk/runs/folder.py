@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import count, takewhile
+from itertools import takewhile
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from drive_risk.errors import InputError
+from drive_risk.files import numbered
 
 RUN_FILE = "run.toml"
 MODEL_FILE = "model.zip"
@@ -17,7 +18,11 @@ REPORT_FILE = "report.html"
 LOCK_FILE = ".lock"
 PRETRAINED = Path(__file__).resolve().parents[1] / "pretrained"
 PRETRAINED_PREFIX = "pretrained:"
-_SCRATCH = re.compile(r"\.\d+\.(run\.toml|\w+\.(zip|json|csv|html))")  # what `replacing` leaves when killed
+# What `replacing` leaves of our files when it is killed.
+_SCRATCH = re.compile(
+    r"\.\d+\.(run\.toml|(model|last)\.zip|report\.html"
+    r"|(metrics|effort|study|report)\.json|(episodes|summary|report)\.csv)"
+)
 
 
 def pretrained_names() -> list[str]:
@@ -61,7 +66,7 @@ def choose_folder(out: Path | None, source: str, agent: str, seed: int, resume: 
     if out is not None and is_pretrained(out):
         raise InputError(f"{out} belongs to the package and is never written to; choose another --out")
     name = f"{slug(Path(source).name.removesuffix('.toml'))}-{agent}-seed{seed}"
-    defaults = (Path("runs", name if number == 1 else f"{name}-{number}") for number in count(1))
+    defaults = numbered(Path("runs"), name)
     if resume:
         return run_folder(out or [next(defaults), *takewhile(Path.exists, defaults)][-1])
     folder = out or next(filter(is_free, defaults))

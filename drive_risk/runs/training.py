@@ -5,14 +5,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 import drive_risk.report
+from drive_risk.errors import InputError
 from drive_risk.evaluation import Evaluation
-from drive_risk.evaluation.storage import EPISODES_FILE, METRICS_FILE
+from drive_risk.evaluation.storage import EPISODES_FILE, FORMAT_VERSION, METRICS_FILE, Header
+from drive_risk.files import check_replaceable, read_document
+from drive_risk.report.data_files import check_report_path
 from drive_risk.runs import checkpoints, training_loop
 from drive_risk.runs.conditions import Conditions, audit_steps
 from drive_risk.runs.effort import EFFORT_FILE, Effort
 from drive_risk.runs.folder import MODEL_FILE, REPORT_FILE, check_free, writing
 from drive_risk.runs.plan import Plan
-from drive_risk.runs.run_file import read_run, write_run
+from drive_risk.runs.run_file import Run, read_run, write_run
 
 REPORT_FILES = (REPORT_FILE, "report.json", "report.csv")
 
@@ -59,9 +62,7 @@ def complete(
         if not resume:
             check_free(folder)  # now that no other process can fill it
         try:
-            # These describe a model that may be about to change.
-            for name in (*REPORT_FILES, METRICS_FILE, EPISODES_FILE, EFFORT_FILE):
-                (folder / name).unlink(missing_ok=True)
+            _discard_results(folder, run)
             write_run(folder, plan.run)
             history, effort = training_loop.learn(
                 folder, plan, model, found[1].history if found else [], n_threads, progress_bar
@@ -85,3 +86,22 @@ def complete(
         except KeyboardInterrupt:
             raise Interrupted from None
     return Trained(results, notes, effort)
+
+
+def check_report(folder: Path) -> None:
+    """Refuse a folder where a report would replace anything but an earlier report."""
+    check_replaceable(folder / REPORT_FILE, '<p class="brand">drive-risk')
+    check_report_path(folder / REPORT_FILE)
+
+
+def _discard_results(folder: Path, run: Run) -> None:
+    """Delete what we wrote about a model that may be about to change. Other files of those names stop us."""
+    check_report(folder)
+    check_replaceable(folder / EPISODES_FILE, "seed,outcome,return,")
+    check_replaceable(folder / EFFORT_FILE, '"cpu_seconds"')
+    if (path := folder / METRICS_FILE).exists():
+        scenario = read_document(path, Header, FORMAT_VERSION, "this run's figures").scenario
+        if not (scenario and scenario.same_episodes(run.scenario)):
+            raise InputError(f"{path} would be replaced, but is not this run's evaluation; move it away")
+    for name in (*REPORT_FILES, METRICS_FILE, EPISODES_FILE, EFFORT_FILE):
+        (folder / name).unlink(missing_ok=True)

@@ -1,7 +1,9 @@
 """Carry out a study's runs, on this machine or on a dask cluster, and write one report."""
 
+import hashlib
 import json
 import logging
+import os
 import shlex
 import shutil
 import threading
@@ -23,20 +25,25 @@ from drive_risk.errors import InputError, import_extra, naming
 from drive_risk.evaluation import Evaluation
 from drive_risk.experiments.studies import jobs
 from drive_risk.experiments.studies.study_file import FORMAT_VERSION, Study
-from drive_risk.experiments.studies.summary import Row, summarise, write_summary
+from drive_risk.experiments.studies.summary import SUMMARY_FILE, Row, summarise, write_summary
 from drive_risk.experiments.studies.trials import Course, Trial, plan_trials
-from drive_risk.files import read_document, replacing
+from drive_risk.files import check_replaceable, read_document, replacing
 from drive_risk.runs import checkpoints
 from drive_risk.runs.conditions import audit_steps
 from drive_risk.runs.effort import read_effort
-from drive_risk.runs.folder import REPORT_FILE, is_free, slug, writing
+from drive_risk.runs.folder import REPORT_FILE, RUN_FILE, is_free, slug, writing
 from drive_risk.runs.models import build
 from drive_risk.runs.plan import differences, settings
 from drive_risk.runs.run_file import read_run
+from drive_risk.runs.training import check_report
 
 STUDY_FILE = "study.json"
 CONNECT_TIMEOUT = 10  # s
 Submit = Callable[[str], Future]  # starts `jobs.carry_out` on a job
+
+
+class _StoredStudy(Study):
+    file: str = ""  # its `_address`
 
 
 class Benchmark(NamedTuple):
@@ -62,16 +69,14 @@ def benchmark(
 ) -> Benchmark:
     """Make every run that `out` lacks, `workers` at a time or on a cluster. `path` is the study's file."""
     folder = out or Path("runs", slug(path.stem))
-    if (folder / STUDY_FILE).exists():
-        read_document(folder / STUDY_FILE, Study, FORMAT_VERSION, "a study")  # a newer one is left alone
-    elif not is_free(folder):
-        raise InputError(f"{folder} exists and holds no study; choose another --out")
     trials = plan_trials(study, path.parent)
+    _check_folder(folder, trials, path if out is None else None)
     _rehearse(trials, device if scheduler is None else "cpu")
     with _workplace(workers, scheduler) as submit, writing(folder):
         missing = [trial for trial in trials if not _is_finished(folder, trial)]
+        record = study.model_dump() | {"file": _address(path)}
         with replacing(folder / STUDY_FILE) as scratch:
-            scratch.write_text(json.dumps(study.model_dump(), indent=2, default=str), encoding="utf-8")
+            scratch.write_text(json.dumps(record, indent=2, default=str), encoding="utf-8")
         failures = _carry_out(submit, folder, missing, device, progress_bar)
         finished = [trial for trial in trials if trial.folder not in failures]
         results, rows = _gather(folder, finished, progress_bar)
@@ -95,6 +100,25 @@ def benchmark(
                 progress_bar=progress_bar,
             )
     return Benchmark(folder, results, rows, len(finished), len(trials) - len(missing), failures)
+
+
+def _check_folder(folder: Path, trials: list[Trial], path: Path | None) -> None:
+    """`path` is the study's file where its name chose the folder, which another file's name may have done."""
+    if not (folder / STUDY_FILE).exists():
+        if not is_free(folder):
+            raise InputError(f"{folder} exists and holds no study; choose another --out")
+        return
+    stored = read_document(folder / STUDY_FILE, _StoredStudy, FORMAT_VERSION, "a study")
+    made = {file.parent.relative_to(folder) for file in folder.glob(f"*/*/seed*/{RUN_FILE}")}
+    if path and stored.file != _address(path) and made - {trial.folder for trial in trials}:
+        raise InputError(f"{folder} holds another study; choose a folder with --out, which may be that one")
+    check_report(folder)
+    check_replaceable(folder / SUMMARY_FILE, "trained_on,tested_on,")
+
+
+def _address(path: Path) -> str:
+    """Tells study files apart, and says nothing about the machine to those who are sent the folder."""
+    return hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:16]
 
 
 def _rehearse(trials: list[Trial], device: str) -> None:

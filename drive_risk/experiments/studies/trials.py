@@ -71,4 +71,6 @@ def _courses(study: Study, source: str, scenarios: dict[str, Scenario]) -> list[
         courses.setdefault(
             scenarios[name].name, Course(scenarios[name], conditions, named and [*dict.fromkeys(named)])
         )
+    if len({slug(name).lower() for name in courses}) < len(courses):
+        raise InputError(f"two of {', '.join(courses)} would share a folder; give one of them another `name`")
     return list(courses.values())

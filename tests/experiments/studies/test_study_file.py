@@ -58,6 +58,16 @@ def test_two_scenarios_may_not_share_a_name(tmp_path):
         )
 
 
+def test_two_test_scenarios_may_not_share_a_folder(tmp_path):
+    for name in ("a b", "A-b"):
+        (tmp_path / f"{name}.toml").write_text('extends = "intersection"')
+    with pytest.raises(InputError, match="would share a folder"):
+        trials(
+            tmp_path,
+            f'scenarios = ["intersection"]\nalso_test_on.intersection = ["a b.toml", "A-b.toml"]\n{PPO}',
+        )
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
