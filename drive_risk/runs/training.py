@@ -48,10 +48,15 @@ def complete(
     """
     run = plan.run
     conditions = Conditions(run.episodes, backend=run.backend, n_threads=n_threads, progress_bar=progress_bar)
-    if resume and run == read_run(folder, trust=True) and (folder / REPORT_FILE).exists():
+    stored = read_run(folder, trust=True) if resume else None
+    if run == stored and (folder / REPORT_FILE).exists():
         results = [Evaluation.load(folder), *conditions.baseline_results(run.scenario)]
         return Trained(results, ["The run was already finished; ask for more --steps to go on."])
     found = checkpoints.latest(folder, run) if resume else None
+    if found and stored and stored.recipe["steps"] != plan.recipe.steps < found[1].steps:
+        raise InputError(
+            f"cannot resume with {plan.recipe.steps:,} steps: {folder} has made {found[1].steps:,}"
+        )
     if found and max(run.resumed_at, default=0) < found[1].steps < plan.recipe.steps:
         plan = plan.with_run(resumed_at=[*run.resumed_at, found[1].steps])
     model = training_loop.new_model(plan, device, n_threads)

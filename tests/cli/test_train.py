@@ -114,6 +114,7 @@ def test_resuming_goes_on_from_the_last_step(cli, refused, no_report):
     refused(f"{resume} --seed 3", "seed 3: the run has 0")
     refused(f"{resume} --set gamma=0.5", "gamma 0.5")
     refused(f"train highway --out {folder} --resume", "scenario highway")
+    refused(f"{resume} --steps 100", "100 steps: runs/intersection-dqn-seed0 has made 256")
     assert "of 640 steps" in cli(f"{resume} --steps 640").out
     assert read_run(folder).resumed_at == [256]
 
