@@ -1,4 +1,4 @@
-"""What a study's run spent on training, kept beside its results."""
+"""What a run spent on training, kept beside its results."""
 
 from pathlib import Path
 
@@ -18,6 +18,9 @@ class Effort(BaseModel):
     cpu_seconds: float
     episodes: int
     collisions: int
+
+    def __add__(self, other: "Effort") -> "Effort":
+        return Effort(**{key: value + getattr(other, key) for key, value in self if key != "format_version"})
 
 
 def write_effort(folder: Path, effort: Effort) -> None:

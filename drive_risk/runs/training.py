@@ -12,7 +12,7 @@ from drive_risk.files import check_replaceable, read_document
 from drive_risk.report.data_files import check_report_path
 from drive_risk.runs import checkpoints, training_loop
 from drive_risk.runs.conditions import Conditions, audit_steps
-from drive_risk.runs.effort import EFFORT_FILE, Effort
+from drive_risk.runs.effort import EFFORT_FILE, Effort, read_effort, write_effort
 from drive_risk.runs.folder import MODEL_FILE, REPORT_FILE, check_free, writing
 from drive_risk.runs.plan import Plan
 from drive_risk.runs.run_file import Run, read_run, write_run
@@ -25,7 +25,6 @@ class Trained(NamedTuple):
 
     results: list[Evaluation]
     notes: list[str]
-    effort: Effort | None = None  # of the training in this call
 
 
 class Interrupted(KeyboardInterrupt):
@@ -66,12 +65,15 @@ def complete(
             checkpoints.restore(found[0], model, found[1])
         if not resume:
             check_free(folder)  # now that no other process can fill it
+        earlier = read_effort(folder) if found else Effort(steps=0, cpu_seconds=0, episodes=0, collisions=0)
         try:
             _discard_results(folder, run)
             write_run(folder, plan.run)
             history, effort = training_loop.learn(
                 folder, plan, model, found[1].history if found else [], n_threads, progress_bar
             )
+            if earlier and earlier.steps + effort.steps == model.num_timesteps:  # no stretch is unrecorded
+                write_effort(folder, earlier + effort)
             notes = training_loop.notes(model, history)
             checkpoints.restore(folder / MODEL_FILE, model, checkpoints.read(folder / MODEL_FILE, run))
             results = [conditions.evaluate(model, run.scenario, run.agent)]
@@ -90,7 +92,7 @@ def complete(
                 )
         except KeyboardInterrupt:
             raise Interrupted from None
-    return Trained(results, notes, effort)
+    return Trained(results, notes)
 
 
 def check_report(folder: Path) -> None:
@@ -103,7 +105,6 @@ def _discard_results(folder: Path, run: Run) -> None:
     """Delete what we wrote about a model that may be about to change. Other files of those names stop us."""
     check_report(folder)
     check_replaceable(folder / EPISODES_FILE, "seed,outcome,return,")
-    check_replaceable(folder / EFFORT_FILE, '"cpu_seconds"')
     if (path := folder / METRICS_FILE).exists():
         scenario = read_document(path, Header, FORMAT_VERSION, "this run's figures").scenario
         if not (scenario and scenario.same_episodes(run.scenario)):

@@ -7,6 +7,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import count
 from pathlib import Path
 
 import pandas as pd
@@ -14,7 +15,8 @@ import psutil
 import pytest
 from distributed import LocalCluster
 
-from drive_risk import Evaluation, load
+from drive_risk import Evaluation, evaluate, load
+from drive_risk.callbacks import SafetyEvalCallback
 from drive_risk.experiments.studies import jobs
 
 STUDY = """
@@ -174,3 +176,23 @@ def test_a_disk_that_fills_while_a_run_is_stored_leaves_none_of_it(cli, no_repor
         assert "No space left" in cli("benchmark study.toml", status=2).err
     assert not list(Path("runs/study/intersection/dqn").iterdir())
     assert "1 finished (0 of them earlier)" in cli("benchmark study.toml").out
+
+
+def test_a_run_that_trained_further_is_measured_again(cli, monkeypatch):
+    reports, run = [], Path("runs/study/intersection/dqn/seed0")
+    monkeypatch.setattr("drive_risk.report.write_report", lambda *_, **options: reports.append(options))
+    write_study(seeds=[0])
+    cli("benchmark study.toml")
+    old = Evaluation.load(run / "on-intersection-dense").episodes
+    scores = count(100)  # so that the last checkpoint is kept
+    monkeypatch.setattr(SafetyEvalCallback, "score", lambda *_: next(scores))
+    cli(f"train intersection --out {run} --resume --steps 2048 --threads 1")
+    new = evaluate(load(run), "intersection-dense", episodes=6).episodes
+    assert not new.equals(old)
+
+    write_study(seeds=[0, 1], steps=2048)
+    cli("benchmark study.toml")
+    pd.testing.assert_frame_equal(Evaluation.load(run / "on-intersection-dense").episodes, new)
+    assert pd.read_csv("runs/study/summary.csv")["steps"][0] == 2048
+    curves = reports[-1]["curves"]["dqn"]
+    assert [[point["timesteps"] for point in curve] for curve in curves] == [[128, 2048], [2048]]

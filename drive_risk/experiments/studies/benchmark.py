@@ -23,6 +23,7 @@ from rich.progress import track
 from drive_risk import report
 from drive_risk.errors import InputError, import_extra, naming
 from drive_risk.evaluation import Evaluation
+from drive_risk.evaluation.storage import METRICS_FILE
 from drive_risk.experiments.studies import jobs
 from drive_risk.experiments.studies.study_file import FORMAT_VERSION, Study
 from drive_risk.experiments.studies.summary import SUMMARY_FILE, Row, summarise, write_summary
@@ -92,7 +93,7 @@ def benchmark(
                     t.name: checkpoints.load(folder / t.folder, trust=True)
                     for t in _showcases(finished, rows)
                 },
-                curves=_curves(folder, finished),
+                curves={name: _curves(folder, seeds) for name, seeds in _by_name(finished).items()},
                 settings=failed | study.model_dump(mode="json", exclude_none=True),
                 command=shlex.join(["drive-risk", "benchmark", str(path)]),
                 title=study.title,
@@ -169,6 +170,8 @@ def _is_finished(folder: Path, trial: Trial) -> bool:
             f"{place} was made with other settings ({'; '.join(changes)}), and is left as it is; "
             "restore them in the study file, remove that folder, or choose another --out"
         )
+    if not (place / METRICS_FILE).exists():
+        raise InputError(f"{place} was stopped while it trained further; finish it with train --resume")
     return True
 
 
@@ -226,10 +229,7 @@ def _gather(folder: Path, trials: list[Trial], progress_bar: bool) -> tuple[list
     results: list[Evaluation] = []
     rows = []
     for name, seeds in _by_name(trials).items():
-        by_seed = [
-            [replace(r, name=name) for r in jobs.results(folder / t.folder, t.plan.run, t.courses)]
-            for t in seeds
-        ]
+        by_seed = [[replace(r, name=name) for r in jobs.results(folder / t.folder, t.courses)] for t in seeds]
         results += chain(*by_seed)
         efforts = [read_effort(folder / trial.folder) for trial in seeds]
         trained_on, setting = seeds[0].plan.run.scenario.name, seeds[0].setting
@@ -252,8 +252,7 @@ def _showcases(trials: list[Trial], rows: list[Row]) -> list[Trial]:
     return list(best.values())
 
 
-def _curves(folder: Path, trials: list[Trial]) -> dict[str, Any]:
-    lasts = {
-        name: checkpoints.latest(folder / t.folder, t.plan.run) for name, (t, *_) in _by_name(trials).items()
-    }
-    return {name: last[1].history if last else [] for name, last in lasts.items()}
+def _curves(folder: Path, trials: list[Trial]) -> list[list[dict[str, Any]]]:
+    """The scores of each run's checkpoints."""
+    lasts = (checkpoints.latest(folder / trial.folder, trial.plan.run) for trial in trials)
+    return [last[1].history for last in lasts if last]

@@ -19,10 +19,9 @@ from drive_risk.evaluation import Evaluation
 from drive_risk.evaluation.storage import METRICS_FILE
 from drive_risk.experiments.studies.trials import Course
 from drive_risk.runs.checkpoints import load
-from drive_risk.runs.effort import write_effort
 from drive_risk.runs.folder import LOCK_FILE, slug
 from drive_risk.runs.plan import stored_plan
-from drive_risk.runs.run_file import Run
+from drive_risk.runs.run_file import Run, read_run
 from drive_risk.runs.training import complete
 
 JOB_FILE = "job.json"
@@ -66,13 +65,16 @@ def carry_out(job: str, stop: threading.Event | None = None) -> dict[str, bytes]
         return {path.relative_to(home / "run").as_posix(): path.read_bytes() for path in files}
 
 
-def results(folder: Path, run: Run, courses: list[Course], n_threads: int | None = None) -> list[Evaluation]:
+def results(folder: Path, courses: list[Course], n_threads: int | None = None) -> list[Evaluation]:
     """The run's evaluation on each course: read from its folder, or made and kept there."""
     found, model = [Evaluation.load(folder)], None
+    run = read_run(folder, trust=True)
     for scenario, conditions, _ in courses[1:]:
         place = folder / f"on-{slug(scenario.name)}"
-        result = Evaluation.load(place) if (place / METRICS_FILE).exists() else None
-        if not (result and result.scenario and result.scenario.same_episodes(scenario)):
+        # What lies beside a resumed run may be about the model that it had before.
+        result = Evaluation.load(place) if (place / METRICS_FILE).exists() and not run.resumed_at else None
+        played = result and result.scenario and result.scenario.same_episodes(scenario)
+        if not (result and played and len(result.episodes) == conditions.episodes):
             model = model or load(folder, trust=True)
             result = replace(conditions, n_threads=n_threads).evaluate(model, scenario, run.agent)
             result.save(place)
@@ -90,12 +92,8 @@ def _main(home: Path) -> None:
     threading.Thread(target=_end_with_parent, args=(home,), daemon=True).start()
     job = Job.model_validate_json((home / JOB_FILE).read_bytes())
     try:
-        effort = complete(
-            home / "run", stored_plan(job.run), device=job.device, n_threads=1, report=False
-        ).effort
-        assert effort is not None
-        write_effort(home / "run", effort)
-        results(home / "run", job.run, job.courses, n_threads=1)
+        complete(home / "run", stored_plan(job.run), device=job.device, n_threads=1, report=False)
+        results(home / "run", job.courses, n_threads=1)
     except InputError as error:
         sys.exit(str(error))
 
