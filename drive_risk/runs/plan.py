@@ -13,7 +13,15 @@ from drive_risk.evaluation.result import installed_versions
 from drive_risk.files import first_problem
 from drive_risk.limits import MAX_RUN_SEED, check_count
 from drive_risk.runs.conditions import Conditions
-from drive_risk.runs.recipes import Recipe, as_text, check_recipe, own_defaults, resolve_recipe
+from drive_risk.runs.recipes import (
+    FULL_FACTOR,
+    SIZES,
+    Recipe,
+    as_text,
+    check_recipe,
+    own_defaults,
+    resolve_recipe,
+)
 from drive_risk.runs.run_file import Run, read_run
 from drive_risk.tables import flatten, merge, unflatten
 
@@ -46,6 +54,8 @@ def plan(
     scenario, flat = scenario or load_scenario(source), flatten(overrides or {})
     conditions = Conditions(episodes, backend=backend).on(scenario)
     resolved = resolve_recipe(scenario, agent, recipe, conditions.backend, unflatten(flat))
+    if backend == "auto" and agent in scenario.recipes:  # the default recipes are sized by the backend
+        _check_speed(scenario, conditions.backend, resolved.steps)
     run = Run(
         agent=agent,
         seed=seed,
@@ -91,6 +101,8 @@ def replan(
         raise InputError(f"cannot resume with scenario {source}: the run has {run.source}")
     for key, stored, given in differences(settings(run), asked):
         raise InputError(f"cannot resume with {key} {given}: the run has {stored}")
+    if backend == "auto" and run.backend == "compiled":
+        _check_speed(run.scenario, conditions.backend, new.recipe.steps)
     steps = {} if new.recipe.steps == run.recipe["steps"] else {"steps": new.recipe.steps}
     return new.with_run(recipe=run.recipe | steps, overrides=run.overrides | as_text(steps))
 
@@ -105,6 +117,15 @@ def differences(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[tup
     """Each key whose values differ, with both of them."""
     pairs = ((key, first.get(key, "none"), second.get(key, "none")) for key in {**first, **second})
     return [(key, a, b) for key, a, b in pairs if a != b]
+
+
+def _check_speed(scenario: Scenario, backend: str, steps: int) -> None:
+    most = FULL_FACTOR * SIZES[backend].steps
+    if backend != "compiled" and steps > most:
+        raise InputError(
+            f"the engine cannot run {scenario.name}, and its {steps:,} steps would take hours on {backend}; "
+            f"pass --backend {backend} to train all the same, or --steps {most} or fewer"
+        )
 
 
 def _training_scenario(scenario: Scenario, recipe: Recipe) -> Scenario:

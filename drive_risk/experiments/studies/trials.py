@@ -1,5 +1,6 @@
 """The runs that a study stands for, and the scenarios on which they are evaluated."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -66,7 +67,10 @@ def _courses(study: Study, source: str, scenarios: dict[str, Scenario]) -> list[
     own = Conditions(study.episodes, backend=study.backend).on(scenarios[source])
     courses: dict[str, Course] = {}
     for name in (source, *study.also_test_on.get(source, [])):
-        conditions = own if name == source else Conditions(own.episodes).on(scenarios[name])
+        conditions = own
+        if name != source:  # unless the study says how many, no more episodes than suit either backend
+            conditions = Conditions(study.episodes).on(scenarios[name])
+            conditions = replace(conditions, episodes=min(conditions.episodes, own.episodes))
         named = study.baselines.get(name) if isinstance(study.baselines, dict) else study.baselines
         courses.setdefault(
             scenarios[name].name, Course(scenarios[name], conditions, named and [*dict.fromkeys(named)])
