@@ -3,6 +3,8 @@
 import json
 import os
 import re
+import shlex
+import sys
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -87,6 +89,14 @@ def check_replaceable(path: Path, mark: str) -> None:
 def spreadsheet_text(text: str) -> str:
     """`text` as a CSV cell that a spreadsheet does not run as a formula."""
     return f"'{text}" if text.lstrip().startswith(FORMULA_STARTS) else text
+
+
+def command_line(*words: str) -> str:
+    """A `drive-risk` command for the user to copy, quoted for this platform's shells."""
+    if sys.platform != "win32":
+        return shlex.join(["drive-risk", *words])
+    quoted = (w if re.fullmatch(r"[\w+=:./\\-]+", w) else '"{}"'.format(w.replace('"', '""')) for w in words)
+    return " ".join(["drive-risk", *quoted])
 
 
 def first_problem(error: ValidationError) -> str:

@@ -1,6 +1,5 @@
 """The commands that ask something about a policy or a scenario."""
 
-import shlex
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +11,7 @@ from drive_risk.cli import options as opt
 from drive_risk.cli.policies import find_policy, find_side, opens_policies
 from drive_risk.envs.scenario import find_scenario, preset_names
 from drive_risk.errors import InputError
+from drive_risk.files import command_line
 from drive_risk.limits import FINAL_SEED, MAX_EPISODES, MAX_TRAINING_EPISODES, check_fraction
 from drive_risk.runs.folder import check_empty
 from drive_risk.runs.sources import Opening, split_risk
@@ -51,7 +51,7 @@ def evaluate(
         opening,
         baselines=baselines,
         out=out,
-        command=shlex.join(["drive-risk", *context.obj]),
+        command=command_line(*context.obj),
     )
     printing.results(results)
     if out is not None:
@@ -202,14 +202,13 @@ def stress(
     print(f"Failures: {path}")
     if result.failures:
         words = [
-            "drive-risk",
             "replay",
             policy,
             *replace(opening, trust=opening.trust or foreign).arguments,
             "--failures",
             str(path),
         ]
-        print("Watch one:", shlex.join(words), "--failure 1")
+        print("Watch one:", command_line(*words), "--failure 1")
 
 
 def verify(

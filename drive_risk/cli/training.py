@@ -1,6 +1,5 @@
 """The commands that train."""
 
-import shlex
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,6 +10,7 @@ from drive_risk.cli import options as opt
 from drive_risk.envs.scenario import find_scenario
 from drive_risk.errors import InputError
 from drive_risk.experiments.studies.study_file import read_study
+from drive_risk.files import command_line
 from drive_risk.limits import MAX_RUN_SEED, MAX_THREADS
 from drive_risk.runs.catalogue import AGENTS
 from drive_risk.runs.folder import choose_folder
@@ -78,14 +78,12 @@ def train(
             folder, planned, resume=resume, device=device, n_threads=threads, progress_bar=sys.stderr.isatty()
         )
     except Interrupted:
-        command = shlex.join(
-            ["drive-risk", "train", planned.run.source, "--out", str(folder), "--resume", *trusting]
-        )
+        command = command_line("train", planned.run.source, "--out", str(folder), "--resume", *trusting)
         print(f"Stopped, and saved in {folder}. Continue with: {command}", file=sys.stderr)
         raise typer.Exit(INTERRUPTED) from None
     printing.results(done.results)
     print(*done.notes, f"Report: {folder / 'report.html'}", sep="\n")
-    print("Watch its worst episode:", shlex.join(["drive-risk", "replay", str(folder), *trusting]))
+    print("Watch its worst episode:", command_line("replay", str(folder), *trusting))
 
 
 def benchmark(

@@ -1,6 +1,7 @@
 """The run folder: where it lies, and who may write there. Nothing slow is imported."""
 
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import takewhile
@@ -18,6 +19,7 @@ REPORT_FILE = "report.html"
 LOCK_FILE = ".lock"
 PRETRAINED = Path(__file__).resolve().parents[1] / "pretrained"
 PRETRAINED_PREFIX = "pretrained:"
+_DEVICE = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\.|$)")  # on Windows, no file can be called so
 # What `replacing` leaves of our files when it is killed.
 _SCRATCH = re.compile(
     r"\.\d+\.(run\.toml|(model|last)\.zip|report\.html"
@@ -58,7 +60,8 @@ def run_folder(path: str | Path) -> Path:
 
 def slug(text: str) -> str:
     """A file name that resembles `text`."""
-    return re.sub(r"[^\w.=+-]+", "-", text).strip(".-")[:100] or "unnamed"
+    name = re.sub(r"[^\w.=+-]+", "-", text).strip(".-")[:100] or "unnamed"
+    return f"_{name}" if sys.platform == "win32" and _DEVICE.match(name) else name
 
 
 def choose_folder(out: Path | None, source: str, agent: str, seed: int, resume: bool) -> Path:

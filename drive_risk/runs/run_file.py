@@ -1,7 +1,6 @@
 """`run.toml`: the record of how a run was made."""
 
 import json
-import shlex
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, Json, ValidationError
 from drive_risk.envs.imports import check_trust
 from drive_risk.envs.scenario import Scenario
 from drive_risk.errors import InputError
-from drive_risk.files import check_format, first_problem, read_toml, replacing
+from drive_risk.files import check_format, command_line, first_problem, read_toml, replacing
 from drive_risk.limits import MAX_RUN_SEED
 from drive_risk.runs.folder import RUN_FILE
 
@@ -38,11 +37,11 @@ class Run(BaseModel):
     @property
     def command(self) -> str:
         """The command line that makes this run."""
-        words = ["drive-risk", "train", self.source, "--agent", self.agent, "--recipe", self.recipe_name]
+        words = ["train", self.source, "--agent", self.agent, "--recipe", self.recipe_name]
         words += ["--seed", str(self.seed), "--episodes", str(self.episodes), "--backend", self.backend]
         for key, value in self.overrides.items():
             words += ["--set", f"{key}={value}"]
-        return shlex.join(words)
+        return command_line(*words)
 
 
 class _StoredRun(Run):

@@ -196,3 +196,13 @@ def test_a_run_that_trained_further_is_measured_again(cli, monkeypatch):
     assert pd.read_csv("runs/study/summary.csv")["steps"][0] == 2048
     curves = reports[-1]["curves"]["dqn"]
     assert [[point["timesteps"] for point in curve] for curve in curves] == [[128, 2048], [2048]]
+
+
+def test_a_run_does_not_wait_on_its_standard_input(cli, no_report, monkeypatch):
+    """On Windows, a thread that does blocks the import of numpy. One that found it closed ended the run."""
+    start = subprocess.Popen.__init__
+    monkeypatch.setattr(
+        subprocess.Popen, "__init__", lambda *a, **k: start(*a, **k | {"stdin": subprocess.DEVNULL})
+    )
+    write_study(seeds=[0])
+    assert "1 finished" in cli("benchmark study.toml").out

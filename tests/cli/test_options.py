@@ -9,6 +9,8 @@ import torch
 
 from drive_risk import __version__
 from drive_risk.cli import options
+from drive_risk.files import command_line
+from drive_risk.runs.folder import slug
 
 
 @pytest.mark.parametrize("text", ["1000000", "1_000_000", "1e6", "1E6", "1.0e6", "0.1e7"])
@@ -93,3 +95,11 @@ def test_names_reach_a_pipe_that_is_not_utf8():
 def test_torch_running_out_of_memory_is_one_line(refused, monkeypatch):
     monkeypatch.setattr("drive_risk.runs.training.complete", lambda *_, **__: torch.empty(2**55))
     refused("train intersection", "out of memory")
+
+
+def test_suggested_commands_and_file_names_suit_windows(monkeypatch):
+    words = ("replay", r"runs\first", r"my runs\a&b")
+    assert command_line(*words) == r"drive-risk replay 'runs\first' 'my runs\a&b'"
+    monkeypatch.setattr(sys, "platform", "win32")
+    assert command_line(*words) == r'drive-risk replay runs\first "my runs\a&b"'
+    assert [slug(name) for name in ("aux", "NUL.x", "auxiliary")] == ["_aux", "_NUL.x", "auxiliary"]

@@ -4,7 +4,6 @@ import hashlib
 import json
 import logging
 import os
-import shlex
 import shutil
 import threading
 from collections.abc import Callable, Iterator
@@ -28,7 +27,7 @@ from drive_risk.experiments.studies import jobs
 from drive_risk.experiments.studies.study_file import FORMAT_VERSION, Study
 from drive_risk.experiments.studies.summary import SUMMARY_FILE, Row, summarise, write_summary
 from drive_risk.experiments.studies.trials import Course, Trial, plan_trials
-from drive_risk.files import check_replaceable, read_document, replacing
+from drive_risk.files import check_replaceable, command_line, read_document, replacing
 from drive_risk.runs import checkpoints
 from drive_risk.runs.conditions import audit_steps
 from drive_risk.runs.effort import read_effort
@@ -95,7 +94,7 @@ def benchmark(
                 },
                 curves={name: _curves(folder, seeds) for name, seeds in _by_name(finished).items()},
                 settings=failed | study.model_dump(mode="json", exclude_none=True),
-                command=shlex.join(["drive-risk", "benchmark", str(path)]),
+                command=command_line("benchmark", str(path)),
                 title=study.title,
                 audit_steps=audit_steps(finished[0].plan.run.episodes),
                 progress_bar=progress_bar,

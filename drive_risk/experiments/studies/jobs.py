@@ -12,6 +12,7 @@ import threading
 from dataclasses import replace
 from pathlib import Path
 
+from filelock import FileLock
 from pydantic import BaseModel
 
 from drive_risk.errors import InputError
@@ -25,6 +26,7 @@ from drive_risk.runs.run_file import Run, read_run
 from drive_risk.runs.training import complete
 
 JOB_FILE = "job.json"
+PARENT_FILE = "parent.lock"  # locked for as long as the process that started the run lives
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 POLL_INTERVAL = 0.1  # s
 
@@ -45,18 +47,20 @@ def carry_out(job: str, stop: threading.Event | None = None) -> dict[str, bytes]
     Setting `stop` ends the run.
     """
     stop = stop or threading.Event()
-    with tempfile.TemporaryDirectory(prefix="drive-risk-") as scratch:
+    with tempfile.TemporaryDirectory(prefix="drive-risk-", ignore_cleanup_errors=True) as scratch:
         home = Path(scratch)
         (home / JOB_FILE).write_text(job, encoding="utf-8")
-        with (home / "log").open("wb") as log:
-            command = [sys.executable, "-P", "-m", "drive_risk.experiments.studies.jobs", scratch]
-            # It imports what this process does, and no script that lies in the working folder.
-            env = os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path), "SB3_LOGDIR": scratch}
-            with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log, env=env) as child:
-                while child.poll() is None:
-                    if stop.wait(POLL_INTERVAL):
-                        child.kill()
-                        child.wait()
+        command = [sys.executable, "-P", "-m", __name__, scratch]
+        # It imports what this process does, and no script that lies in the working folder.
+        env = os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path), "SB3_LOGDIR": scratch}
+        with (
+            FileLock(home / PARENT_FILE),
+            (home / "log").open("wb") as log,
+            subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=env) as child,
+        ):
+            while child.poll() is None:
+                if stop.wait(POLL_INTERVAL):
+                    child.kill()
         if child.returncode < 0:
             raise RunFailed(f"its process was ended by signal {-child.returncode}")
         if child.returncode:
@@ -83,7 +87,9 @@ def results(folder: Path, courses: list[Course], n_threads: int | None = None) -
 
 
 def _end_with_parent(home: Path) -> None:
-    os.read(sys.stdin.fileno(), 1)  # returns when the parent's end of the pipe closes
+    """Waiting on stdin would do too, but on Windows that deadlocks with the loading of a library."""
+    with FileLock(home / PARENT_FILE).acquire(poll_interval=POLL_INTERVAL):
+        pass
     shutil.rmtree(home, ignore_errors=True)
     os._exit(1)
 
