@@ -31,9 +31,11 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.run: pyproject.toml constraints.txt | $(BIN)/python
+	sh .ci/install-torch $(BIN)/pip
 	$(BIN)/pip install -c constraints.txt -e .
 	touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	sh .ci/install-torch $(BIN)/pip
 	$(BIN)/pip install -c constraints.txt -e ".[dev]"
 	touch $@ .venv/.run
