@@ -135,7 +135,9 @@ def compare(
 def calibrate(
     opening: Opening,
     policies: opt.Policies,
-    max_collision_rate: Annotated[float, opt.fraction(help="The limit to certify, such as 0.01 or 1%.")],
+    max_collision_rate: Annotated[
+        float, opt.fraction(help="The limit on collisions and off-road endings together, such as 0.01 or 1%.")
+    ],
     risk: Annotated[
         list[str] | None,
         opt.text(metavar="ALEATORY/EPISTEMIC", help="A setting to try for one Sentinel. Repeatable."),
@@ -145,6 +147,9 @@ def calibrate(
         int | None, opt.number(1, MAX_EPISODES, help="Episodes to choose on, and as many to certify on.")
     ] = None,
     confidence: opt.Confidence = 0.95,
+    check_seed: Annotated[
+        int | None, opt.number(help="Repeat the certificate that printed this seed.")
+    ] = None,
     backend: opt.Backend = "auto",
     threads: opt.Threads = None,
 ) -> None:
@@ -156,7 +161,8 @@ def calibrate(
     sources, named = [find_policy(text) for text in dict.fromkeys(policies)], _named(scenario)
     settings = {"settings": [split_risk(text) for text in risk]} if risk else {}
     from drive_risk.cli import printing
-    from drive_risk.experiments.evaluations import CALIBRATION_SEED, Conditions, calibrate_policies
+    from drive_risk.evaluation.calibration import CALIBRATION_SEED
+    from drive_risk.experiments.evaluations import Conditions, calibrate_policies
 
     found = calibrate_policies(
         sources,
@@ -165,6 +171,7 @@ def calibrate(
         opening,
         max_collision_rate=max_collision_rate,
         confidence=confidence,
+        check_seed=check_seed,
         **settings,
     )
     printing.calibration(found)

@@ -9,13 +9,10 @@ import drive_risk.report
 from drive_risk.envs.scenario import Scenario
 from drive_risk.errors import InputError, naming
 from drive_risk.evaluation import Calibration, Comparison, Evaluation, calibrate, compare
-from drive_risk.limits import CHOICE_SEED, MAX_EPISODES
 from drive_risk.runs.conditions import Conditions, audit_steps, baselines_of
 from drive_risk.runs.folder import REPORT_FILE, check_empty, slug, writing
 from drive_risk.runs.policies import choose_scenario, choose_scenarios, open_policy
 from drive_risk.runs.sources import Opening, Source
-
-CALIBRATION_SEED = CHOICE_SEED + MAX_EPISODES  # past every seed that chose a checkpoint
 
 
 def evaluate_policies(

@@ -164,6 +164,8 @@ class _Watch(BaseCallback):
             self._shown, point = len(self._judge.history), self._judge.history[-1]
             collisions, success = point["collision_rate"]["value"], point["success_rate"]["value"]
             scores = f"collisions {collisions:.1%}, success {success:.0%}"
+            if offroad := point.get("offroad_rate", {}).get("value"):
+                scores += f", off-road {offroad:.1%}"
             self._bar.update(self._task, scores=scores)
             logging.getLogger("drive_risk").info(f"{point['timesteps']:,} of {self._steps:,} steps: {scores}")
 

@@ -65,6 +65,8 @@ def test_calibrate(cli, run_folder):
     assert "No candidate is certified" in cli(f"calibrate reckless {limit} 10%").out
     out = cli(f"calibrate run --risk mean/mean --risk cvar:0.1/mean {limit} 0.9").out
     assert re.search(r"Use it with: --risk (mean|cvar:0.1)/mean", out)
+    again = re.search(r"--check-seed \d+", out)[0]
+    assert cli(f"calibrate run --risk mean/mean --risk cvar:0.1/mean {limit} 0.9 {again}").out == out
 
 
 def test_replay_shows_the_worst_episode_unless_given_a_seed(cli, run_folder):
