@@ -102,7 +102,7 @@ def _wrapped(env: VecEnv, model: BaseAlgorithm, statistics: Path | None, frames:
         layers.append(partial(_normalised, statistics))
     if saved_search(model.action_space):
         layers.append(partial(StaticCVaR.eval_env_of, model))
-    stacked = [*layers, partial(VecFrameStack, n_stack=frames or 1)]
+    stacked: list[Any] = [*layers, partial(VecFrameStack, n_stack=frames or 1)]
     for order in (*permutations(layers), *permutations(stacked)):
         with suppress(AssertionError):  # how VecNormalize refuses a shape
             wrapped = reduce(lambda inner, layer: layer(inner), order, env)
