@@ -8,7 +8,6 @@ At the intersection, each step is also repeated from highway-env's own state bef
 import argparse
 import warnings
 from collections import Counter
-from copy import deepcopy
 
 import gymnasium
 import loky
@@ -16,7 +15,8 @@ import numpy as np
 
 from drive_risk import make_env
 from drive_risk.envs.scenario import load_scenario
-from drive_risk.sim.kernels.scene import CORNERS, KINEMATICS_FEATURES
+from drive_risk.sim.kernels.draws import stream_of
+from drive_risk.sim.kernels.scene import KINEMATICS_FEATURES, MAX_ROUTE_LANES, VEHICLE
 
 IDS = ("highway-v0", "highway-fast-v0", "two-way-v0", "intersection-v0", "intersection-v2")
 EPISODES_PER_CONFIG = 2
@@ -93,57 +93,42 @@ def play_plainly(env_id, config, seeds):
 
 
 def snapshot(env):
-    """An intersection's state, in the terms of the engine's CAR and SLOT."""
-    lanes, cars = list(env.road.network.lanes_dict()), []
-    for car in env.road.vehicles:
-        s, lateral = car.lane.local_coordinates(car.position)
-        push = (0, 0) if car.impact is None else car.impact
-        car.whole_route = getattr(car, "whole_route", None) or whole_route(car)
-        cars.append(
-            {"x": car.position[0], "y": car.position[1], "heading": car.heading, "speed": car.speed}
-            | {"cos": np.cos(car.heading), "sin": np.sin(car.heading), "s": s, "lateral": lateral}
-            | {"half_length": 2.5, "half_width": 1, "is_ego": car is env.vehicle, "crashed": car.crashed}
-            | {"doomed": car.impact is not None, "push_x": push[0], "push_y": push[1]}
-            | {"lane": lanes.index(car.lane_index), "target_lane": lanes.index(car.target_lane_index)}
-            | {"target_speed": car.target_speed, "yielding": getattr(car, "is_yielding", False)}
-            | {"exponent": getattr(car, "DELTA", 4), "anchor": 1, "anchor_power": 1, "asked_lane": -1}
-            | {
-                "route": car.whole_route,
-                "route_leg": 3 - len(car.route),
-                "rank": len(cars),
-                "ranked": len(cars),
-            }
-            | {"on_lanes": sum(overlaps(env, name, car) << index for index, name in enumerate(lanes))}
+    """A highway-env environment's state, as the engine's VEHICLEs and the fields of its SLOT."""
+    lanes, cars = env.road.network.lanes_dict(), np.zeros(len(env.road.vehicles), VEHICLE)
+    names = list(lanes)
+    for row, car in zip(cars, env.road.vehicles, strict=True):
+        (row["x"], row["y"]), row["heading"], row["speed"] = car.position, car.heading, car.speed
+        row["cos"], row["sin"] = np.cos(car.heading), np.sin(car.heading)
+        row["half_length"], row["half_width"] = car.LENGTH / 2, car.WIDTH / 2
+        row["is_ego"], row["crashed"], row["doomed"] = car is env.vehicle, car.crashed, car.impact is not None
+        row["push_x"], row["push_y"] = (0, 0) if car.impact is None else car.impact
+        row["s"], row["lateral"] = car.lane.local_coordinates(car.position)
+        row["on_lanes"] = sum(
+            int(lane.on_lane(car.position, margin=1)) << k for k, lane in enumerate(lanes.values())
         )
-    period = env.config["simulation_frequency"] // 2
-    slot = {"count": len(cars), "ego": env.road.vehicles.index(env.vehicle), "frame": env.road.steps % period}
-    return cars, slot | {"speed_index": env.vehicle.speed_index}, deepcopy(env.np_random.bit_generator.state)
+        row["lane"], row["target_lane"] = names.index(car.lane_index), names.index(car.target_lane_index)
+        route = [names.index((*leg[:2], 0)) for leg in car.route or ()]
+        row["route"], row["route_length"] = np.pad(route, (0, MAX_ROUTE_LANES - len(route))), len(route)
+        row["target_speed"], row["yielding"] = car.target_speed, getattr(car, "is_yielding", False)
+        row["exponent"], row["timer"] = getattr(car, "DELTA", 4), getattr(car, "timer", 0)
+        row["changes_lanes"] = getattr(car, "enable_lane_change", False)
+    cars["cache"]["anchor"], cars["cache"]["anchor_power"], cars["cache"]["asked_lane"] = 1, 1, -1
+    return cars, {
+        "count": len(cars),
+        "ego": env.road.vehicles.index(env.vehicle),
+        "frame": getattr(env.road, "steps", 0) % (env.config["simulation_frequency"] // 2),
+        "speed_index": env.vehicle.speed_index,
+        "stream": stream_of(env.np_random.bit_generator),
+        "ranked": False,
+    }
 
 
-def overlaps(env, lane, car):
-    return int(env.road.network.get_lane(lane).on_lane(car.position, margin=1))
-
-
-def whole_route(car):
-    """The row of the route table. For a car that is already on its exit road, any origin will do."""
-    if not car.route:
-        return 1
-    goal = int(car.route[-1][1][-1])
-    origin = int(car.route[0][0][-1]) if len(car.route) > 1 else (goal + 1) % CORNERS
-    return origin * CORNERS + goal
-
-
-def restore(env, state):
-    cars, slot, stream = state
-    traffic = env.batch._sim
-    traffic._make_room(len(cars))
-    traffic.cars[0] = 0
-    for index, car in enumerate(cars):
-        for name, value in car.items():
-            traffic.cars[name][0, index] = value
-    for name, value in slot.items():
-        traffic.slots[name][0] = value
-    traffic._streams[0].state = stream
+def restore(state, cars, fields):
+    """Put a snapshot into slot 0 of a `State`."""
+    state.make_room(len(cars))
+    state.cars[0, : len(cars)] = cars
+    for name, value in fields.items():
+        state.slots[name][0] = value
 
 
 def close(ours, theirs):
@@ -170,7 +155,7 @@ def judge(env, seed, first, steps):
             break
     tally.update({"same ending": int(same_ending), "same throughout": int(same and same_ending)})
     for state, action, theirs in steps if steps[0][0] else ():
-        restore(env, state)
+        restore(env.batch.state, *state)
         ours = env.step(action)
         alike = same_rows(ours[0], theirs[0]) and close(ours[1], theirs[1]) and close(ours[4], theirs[4])
         tally.update({"single steps": 1, "same single steps": int(alike)})

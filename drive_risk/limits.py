@@ -15,11 +15,13 @@ MAX_EPISODE_STEPS = 1_000_000
 MAX_TRAINING_STEPS = 10**10
 MAX_TRAINING_EPISODES = 500_000  # of a stress test, whose crashes stay in memory
 MAX_ENVS = 65_536
+MAX_ENGINE_BYTES = 8 * 2**30  # of cars and observations, over all envs
 MAX_THREADS = 1_024  # or processes
 MAX_RUNS = 10_000  # of a study
 MAX_STACKED_FRAMES = 256
 MAX_WIDTH = 4_096  # of a layer, and any other size inside a network's arguments
 MAX_LAYERS = 32
+SIMULATION_LIMITS = (256, 32_768)  # episodes from which the traffic belief learns its likelihood
 TINY = math.ulp(0)  # as the least value: anything above 0
 
 # The least and the greatest value of a recipe's key, or of an agent's argument of that name.
@@ -57,6 +59,33 @@ SETTINGS = {
     "ftrl_lambda": (0, math.inf),
     "transitions_per_update": (TINY, math.inf),
     "neutral_fraction": (0, 1),
+}
+
+# Likewise for a highway-env config, whole numbers first, and for the traffic parameters.
+CONFIG_COUNTS = {
+    "lanes_count": (1, 200),
+    "vehicles_count": (0, 10_000),
+    "initial_vehicle_count": (0, 1_000),
+    "slow_vehicles": (1, 100),
+    "simulation_frequency": (1, 1_000),
+    "screen_width": (1, 10_000),
+    "screen_height": (1, 10_000),
+}
+CONFIG_AMOUNTS = {
+    "policy_frequency": (0.01, 1_000),
+    "duration": (0.001, MAX_EPISODE_STEPS),
+    "vehicles_density": (0.001, 1_000),
+    "ego_spacing": (0.001, 1_000),
+    "spawn_probability": (0, 1),
+    "oncoming_gap": (1, 10_000),
+    "horizon": (1, 1_000),
+}
+TRAFFIC_LIMITS = {
+    "time_gap": (0.0, 10.0),
+    "acceleration": (0.1, 20.0),
+    "speed": (0.1, 3.0),
+    "politeness": (0.0, 1.0),
+    "arrival_rate": (0.01, 10.0),
 }
 
 

@@ -1,10 +1,10 @@
 """A scenario's episodes, a batch at a time: the core under every adapter."""
 
+import copy
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from gymnasium import spaces
 from numpy.typing import ArrayLike
 
 from drive_risk.envs import chance
@@ -12,16 +12,14 @@ from drive_risk.envs.actions import valid_actions
 from drive_risk.envs.disturbances import Disturbances
 from drive_risk.envs.meaning import mark, meaning_of, with_view
 from drive_risk.envs.scenario import ScenarioLike, load_scenario
-from drive_risk.envs.schema import TRAFFIC_LIMITS
-from drive_risk.envs.stock_tasks import stock_task
-from drive_risk.envs.task import OUTCOMES, RUNNING, SUCCESS, Info, PresetTask, outcomes
-from drive_risk.envs.view import FEATURES, view_scale
+from drive_risk.envs.task import OUTCOMES, RUNNING, SUCCESS, Info, PresetTask, StockTask, outcomes
 from drive_risk.errors import InputError, unknown_name
-from drive_risk.limits import MAX_THREADS, check_count
+from drive_risk.limits import MAX_ENVS, MAX_THREADS, TRAFFIC_LIMITS, check_count
 from drive_risk.sim.backends import open_traffic
 from drive_risk.sim.blueprint import Blueprint
+from drive_risk.sim.state import State
+from drive_risk.sim.traffic import Traffic
 
-MAX_ENVS = 65_536
 RENDER_MODES = ("rgb_array", "human")
 
 
@@ -35,6 +33,7 @@ class Step(NamedTuple):
     outcome: np.ndarray  # index into task.OUTCOMES, or task.RUNNING
     facts: np.ndarray
     disturbance: np.ndarray  # index into Batch.disturbance_names
+    stock_infos: list[Info] | None = None  # highway-env's own, where it ran
 
 
 class Batch:
@@ -44,10 +43,10 @@ class Batch:
 
     Args:
         n_threads: threads of the engine, or processes of highway-env; one per core by default.
-        record: keep every simulation frame of the latest step, for `frames`.
 
     Attributes:
-        traffic: the traffic parameters in force, a structured array `[n]`.
+        record: keep every simulation frame of each step, for `frames`. It may be switched at any time.
+        step_limit: steps after which an episode is cut off; inf if there is none.
         dt: seconds per step.
     """
 
@@ -68,40 +67,31 @@ class Batch:
         self.scenario = scenario = load_scenario(scenario, config)
         self.n, self.n_threads, self.dt = n, n_threads, 1 / scenario.config["policy_frequency"]
         self.blueprint = blueprint = Blueprint(scenario.base, scenario.config)
-        sample = blueprint.sample
-        self._viewed = not scenario.stock and scenario.observation.kind == "view"
-        self._sim = open_traffic(
-            blueprint,
-            n,
-            backend,
-            workers=n_threads,
-            record=record,
-            render_mode=render_mode,
-            observe=not self._viewed,
-        )
-        self.backend = self._sim.name
-        self.action_space = sample.action_space
+        sample, self.road, self.record = blueprint.sample, blueprint.road, record
+        self._sim = open_traffic(blueprint, n, backend, n_threads, render_mode, observe=not scenario.viewed)
+        self._task = task = (StockTask if scenario.stock else PresetTask)(scenario, blueprint)
+        self.backend, self.step_limit = self._sim.name, task.step_limit
+        self.observation_space, self.action_space = task.observation_space, sample.action_space
         self.action_names: tuple[str, ...] = tuple(getattr(sample.action_type, "actions", {}).values())
-        self.observation_space = sample.observation_space
-        if not scenario.stock:
-            view_shape = (1 + scenario.observation.cars, len(FEATURES))
-            rows, columns = view_shape if self._viewed else sample.observation_space.shape
-            self.observation_space = spaces.Box(-np.inf, np.inf, (rows, columns + 1), np.float32)
-        self._task = stock_task(scenario, self._sim) if scenario.stock else PresetTask(scenario)
-        self._disturbances = Disturbances(scenario, self._sim, self.action_names)
+        meaning = with_view(meaning_of(sample), task.scale) if scenario.viewed else meaning_of(sample)
+        mark(meaning, self.observation_space, self.action_space)
+        self._disturbances = Disturbances(scenario, self.action_names)
         self.disturbance_names = self._disturbances.names
         self._disturbed = len(self.disturbance_names) > 1
         self._varied = any(distribution for _, distribution in scenario.traffic)
         self._stock_traffic = blueprint.stock_traffic
-        self.traffic = np.full(n, self._stock_traffic)
-        self._scale = view_scale(blueprint.road)
-        meaning = with_view(meaning_of(sample), self._scale) if self._viewed else meaning_of(sample)
-        mark(meaning, self.observation_space, self.action_space)
-        self._limit = blueprint.step_limit or np.inf
-        self._all = np.arange(n)
-        self._steps = np.zeros(n, np.int64)
-        self._unstarted = set(range(n))
-        self._keys = np.random.default_rng().integers(2**64, size=n, dtype=np.uint64)
+        self._all, self._unstarted = np.arange(n), set(range(n))
+        self.state.slots["key"] = np.random.default_rng().integers(2**64, size=n, dtype=np.uint64)
+
+    @property
+    def state(self) -> State:
+        """All that the episodes' futures depend on, hidden or not. These are the live arrays."""
+        return self._sim.state
+
+    @property
+    def traffic(self) -> np.ndarray:
+        """The traffic parameters in force, TRAFFIC `[n]`."""
+        return self.state.slots["traffic"]
 
     def reset(
         self,
@@ -115,45 +105,67 @@ class Batch:
         """
         chosen = self._choose(slots)
         seeds = None if seeds is None else _check_seeds(seeds, len(chosen))
-        drawn = np.full(len(chosen), self._stock_traffic)
+        keys = None
         if self._varied or self._disturbed:
-            keys = self._keys[chosen]
+            keys = self.state.slots["key"][chosen]
             for row, seed in enumerate(seeds or ()):
                 if seed is not None:
                     keys[row] = seed % 2**64
-            self._keys[chosen] = keys = chance.scramble(keys)
-            chance.draw_traffic(self.scenario.traffic, keys, drawn)
-        for name, values in (traffic or {}).items():
-            drawn[name] = _check_traffic(name, values)
-        self.traffic[chosen], self._steps[chosen] = drawn, 0
-        obs = self._sim.reset(chosen, seeds, drawn)
+            self.state.slots["key"][chosen] = keys = chance.scramble(keys)
+        self.traffic[chosen] = self._draw_traffic(len(chosen), keys, traffic)
+        obs = self._sim.reset(chosen, seeds)
         if self._unstarted:
             self._unstarted.difference_update(chosen.tolist())
-        return self._observe(chosen, obs)
+        return self._task.observe(self.state, chosen, obs)
 
     def step(
         self, actions: ArrayLike, slots: ArrayLike | None = None, disturbances: ArrayLike | None = None
     ) -> Step:
-        """Take an action in each slot. `disturbances` imposes an outcome on each; -1 draws it as usual."""
+        """Take an action in each slot. `disturbances` imposes one on each; -1 draws it as usual."""
         chosen = self._started(slots)
         actions, forces = valid_actions(actions, self.action_space, len(chosen)), None
         imposed = None if disturbances is None else self._disturbances.check(disturbances, len(chosen))
-        happened = np.zeros(len(chosen), np.int64)
-        steps = self._steps[chosen]
+        happened, state = np.zeros(len(chosen), np.int64), self._sim.state
         if self._disturbed:
-            levels = chance.step_uniform(self._keys[chosen], steps)
-            happened, actions, forces = self._disturbances.apply(chosen, actions, levels, imposed)
-        obs = self._sim.step(chosen, actions, forces)
-        self._steps[chosen] = steps = steps + 1
-        facts = self._sim.facts.take(chosen)
-        reward, terminated, truncated = self._task.judge(facts, steps >= self._limit)
+            levels = chance.step_uniform(state.slots["key"][chosen], state.slots["steps"][chosen])
+            happened, actions, forces = self._disturbances.apply(
+                state.roles(chosen), actions, levels, imposed
+            )
+        obs, verdict = self._sim.step(chosen, actions, forces, self.record)
+        after = state.slots.take(chosen)
+        facts, obs = after["facts"], self._task.observe(state, chosen, obs)
+        reward, terminated, truncated = self._task.judge(facts, after["steps"] >= self.step_limit, verdict)
         outcome = outcomes(facts, terminated | truncated, self._task.has_goal)
-        return Step(self._observe(chosen, obs), reward, terminated, truncated, outcome, facts, happened)
+        return Step(
+            obs, reward, terminated, truncated, outcome, facts, happened, verdict.infos if verdict else None
+        )
+
+    def copy(self, slots: ArrayLike | None = None) -> Self:
+        """A new batch whose slot k continues exactly as `slots[k]` would. A slot may be named many times."""
+        return self._around(self._sim.copy(self._started(slots, distinct=False)))
+
+    def imagine(
+        self, slots: ArrayLike | None, seeds: ArrayLike, traffic: Mapping[str, ArrayLike] | None = None
+    ) -> Self:
+        """Like `copy`, but keep only the ego and the poses and speeds of the cars in its sight.
+
+        The rest is drawn from `seeds[k]`: traffic parameters that `traffic` does not give, drivers and their
+        routes, cars out of sight, arrivals and disturbances. Needs the compiled backend.
+        """
+        chosen, seeds = self._started(slots, distinct=False), np.asarray(seeds)
+        if seeds.shape != chosen.shape or seeds.dtype.kind not in "iu" or (seeds < 0).any():
+            raise InputError(f"expected {len(chosen)} seeds, whole numbers of at least 0")
+        fresh = self.state.slots.take(chosen)
+        chance.reseed(fresh, seeds.astype(np.uint64))
+        fresh["traffic"] = self._draw_traffic(len(chosen), fresh["key"], traffic)
+        return self._around(self._sim.imagine(chosen, fresh, self.scenario.observation.sight))
 
     def infos(self, step: Step, actions: ArrayLike) -> list[Info]:
-        """The `info` dicts of the latest step."""
+        """The `info` dicts of a step."""
         taken = np.asarray(actions)
-        infos = self._task.infos(step.facts, taken.tolist() if taken.ndim == 1 else list(taken))
+        infos = self._task.infos(
+            step.facts, taken.tolist() if taken.ndim == 1 else list(taken), step.stock_infos
+        )
         ended = (step.outcome != RUNNING).nonzero()[0]
         for row, outcome in zip(ended.tolist(), step.outcome[ended].tolist(), strict=True):
             infos[row]["outcome"], infos[row]["is_success"] = OUTCOMES[outcome], outcome == SUCCESS
@@ -164,30 +176,35 @@ class Batch:
 
     def reset_infos(self, slots: ArrayLike | None = None) -> list[Info]:
         """The `info` dicts of the latest reset. Where they name an action, it is the neutral one."""
-        facts, shape = self.facts(slots), self.action_space.shape
+        chosen, shape = self._started(slots), self.action_space.shape
+        facts = self.state.slots.take(chosen)["facts"]
         neutral = np.zeros(shape, np.float32) if shape else 1  # IDLE, in every set of meta-actions
-        return self._task.infos(facts, [neutral] * len(facts))
+        return self._task.infos(facts, [neutral] * len(facts), self._sim.stock_infos(chosen))
 
     def facts(self, slots: ArrayLike | None = None) -> np.ndarray:
         """The FACTS of the latest reset or step."""
-        return self._sim.facts.take(self._started(slots))
+        return self.state.slots.take(self._started(slots))["facts"]
 
     def view(self, slots: ArrayLike | None = None) -> np.ndarray:
         """What a driver sees, `[slots, rows, FEATURES]`, whatever the scenario's observation."""
-        return self._look(self._started(slots), len(FEATURES))
+        return self._task.view(self.state, self._started(slots))
 
     def disturbance_probabilities(self, slots: ArrayLike | None = None) -> np.ndarray:
         """The probability of each of `disturbance_names` in the coming step, `[slots, names]`."""
-        return self._disturbances.probabilities(self._started(slots))
+        return self._disturbances.probabilities(self.state.roles(self._started(slots)))
 
     def frames(self, slot: int) -> list[np.ndarray]:
         """With `record`, a table of cars for each frame of the slot's latest step, or one for its reset."""
-        return self._sim.frames(slot)
+        return self._sim.films.get(slot) or [self.state.cars_of(slot)]
 
     def render(self, slot: int, cars: np.ndarray | None = None) -> np.ndarray | None:
         """highway-env's picture of the slot as it is, or of one of its `frames`."""
         self._started([slot])
         return self._sim.render(slot, cars)
+
+    def highway_env(self, slot: int) -> Any:
+        """The slot's live unwrapped highway-env object, if it has one in this process; otherwise None."""
+        return self._sim.highway_env(slot)
 
     def lanes(self) -> list[tuple[np.ndarray, float]]:
         """Each lane's centre line, as points `[n, 2]`, and its width."""
@@ -196,38 +213,36 @@ class Batch:
     def close(self) -> None:
         self._sim.close()
 
-    def _choose(self, slots: ArrayLike | None) -> np.ndarray:
+    def _choose(self, slots: ArrayLike | None, distinct: bool = True) -> np.ndarray:
         if slots is None:
             return self._all
         chosen = np.array(slots, np.int64)
         listed = chosen.tolist()
-        if listed and (min(listed) < 0 or max(listed) >= self.n or len(set(listed)) < len(listed)):
+        if listed and (
+            min(listed) < 0 or max(listed) >= self.n or (distinct and len(set(listed)) < len(listed))
+        ):
             raise InputError(f"slots must be distinct numbers below {self.n}")
         return chosen
 
-    def _started(self, slots: ArrayLike | None) -> np.ndarray:
-        chosen = self._choose(slots)
+    def _started(self, slots: ArrayLike | None, distinct: bool = True) -> np.ndarray:
+        chosen = self._choose(slots, distinct)
         if self._unstarted and not self._unstarted.isdisjoint(chosen.tolist()):
             raise InputError("call reset before using an env")
         return chosen
 
-    def _look(self, chosen: np.ndarray, columns: int) -> np.ndarray:
-        seen = self.scenario.observation
-        out = np.zeros((len(chosen), 1 + seen.cars, columns), np.float32)
-        self._sim.look(chosen, seen.sight, self._scale, out)
-        return out
+    def _draw_traffic(self, count: int, keys: Any, given: Mapping[str, ArrayLike] | None) -> np.ndarray:
+        drawn = np.full(count, self._stock_traffic)
+        if self._varied:
+            chance.draw_traffic(self.scenario.traffic, keys, drawn)
+        for name, values in (given or {}).items():
+            drawn[name] = _check_traffic(name, values)
+        return drawn
 
-    def _observe(self, chosen: np.ndarray, stock_obs: Any) -> Any:
-        if self.scenario.stock:
-            return stock_obs
-        time_left = 1 - self._steps[chosen, None] / self._limit
-        if self._viewed:
-            obs = self._look(chosen, len(FEATURES) + 1)
-            obs[..., -1] = obs[..., 0] * time_left
-        else:
-            obs = np.pad(stock_obs, ((0, 0), (0, 0), (0, 1)))
-            obs[..., -1] = stock_obs.any(-1) * time_left
-        return obs
+    def _around(self, sim: Traffic) -> Self:
+        twin = copy.copy(self)
+        twin._sim, twin.n, twin._unstarted = sim, len(sim.state.slots), set()
+        twin._all = np.arange(twin.n)
+        return twin
 
 
 def _check_seeds(seeds: Sequence[int | None] | np.ndarray, count: int) -> list[int | None]:

@@ -7,11 +7,12 @@ stock traffic of a seed stays as it is, and they do not depend on the slot or th
 import numpy as np
 from scipy.special import ndtri
 
-from drive_risk.envs.schema import TRAFFIC_LIMITS, Distribution, TrafficTable
+from drive_risk.envs.schema import Distribution, TrafficTable
+from drive_risk.limits import TRAFFIC_LIMITS
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _MIXERS = ((30, np.uint64(0xBF58476D1CE4E5B9)), (27, np.uint64(0x94D049BB133111EB)))
-_FIRST_STEP = 16  # lower counters belong to the traffic parameters
+_FIRST_STEP = 16  # lower counters belong to the traffic parameters, and from the top down to `reseed`
 
 
 def scramble(keys: np.ndarray) -> np.ndarray:
@@ -29,6 +30,16 @@ def _uniform(keys: np.ndarray, counters: np.ndarray) -> np.ndarray:
 def step_uniform(keys: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """A number in (0, 1) for each episode's given step."""
     return _uniform(keys, steps + _FIRST_STEP)
+
+
+def reseed(slots: np.ndarray, seeds: np.ndarray) -> None:
+    """Give SLOTs a key and a stream from their seeds, unlike those of the real episodes of these seeds."""
+    words = scramble(
+        scramble(seeds) ^ scramble(np.arange(_FIRST_STEP - 5, _FIRST_STEP, dtype=np.uint64))[:, None]
+    )
+    stream = slots["stream"]
+    slots["key"], stream["high"], stream["low"], stream["increment_high"] = words[:4]
+    stream["increment_low"], stream["spare"], stream["has_spare"] = words[4] | 1, 0, False
 
 
 def draw_traffic(table: TrafficTable, keys: np.ndarray, out: np.ndarray) -> None:

@@ -8,7 +8,6 @@ from drive_risk.envs.schema import Scenario
 from drive_risk.errors import InputError
 from drive_risk.sim.kernels.sensors import CROSSER, LEADER, ONCOMER
 from drive_risk.sim.records import FORCE, NOBODY
-from drive_risk.sim.traffic import Traffic
 
 
 class Mishap(NamedTuple):
@@ -28,12 +27,11 @@ MISHAPS = {
 
 
 class Disturbances:
-    """Outcome 0 of a step is that nothing happens; the others are the scenario's disturbances."""
+    """Event 0 of a step is that nothing happens; the others are the scenario's disturbances."""
 
-    def __init__(self, scenario: Scenario, traffic: Traffic, action_names: tuple[str, ...]) -> None:
+    def __init__(self, scenario: Scenario, action_names: tuple[str, ...]) -> None:
         chances = {name: chance for name, chance in scenario.disturbances if chance}
         self.names = ("none", *chances)
-        self._traffic = traffic
         self._chances = np.array([0.0, *chances.values()])
         self._idle = action_names.index("IDLE") if "lost_command" in chances else None
         mishaps = [MISHAPS.get(name, Mishap(NOBODY, 0.0, 0.0, 0.0)) for name in self.names]
@@ -41,32 +39,32 @@ class Disturbances:
         frequency = scenario.config["simulation_frequency"]
         self._forces = np.array([(m.speed, m.rate, round(m.seconds * frequency), 0) for m in mishaps], FORCE)
 
-    def probabilities(self, slots: np.ndarray) -> np.ndarray:
-        """`[slots, outcomes]` for the coming step. A mishap that no car is placed for has probability 0."""
-        return self._given(self._traffic.roles(slots)[:, self._roles])
+    def probabilities(self, roles: np.ndarray) -> np.ndarray:
+        """`[slots, events]`, given `State.roles`. A mishap that no car is placed for has probability 0."""
+        return self._given(roles[:, self._roles])
 
     def apply(
-        self, slots: np.ndarray, actions: np.ndarray, levels: np.ndarray, imposed: np.ndarray | None
+        self, roles: np.ndarray, actions: np.ndarray, levels: np.ndarray, imposed: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Draw outcomes from uniform `levels`, unless imposed. Returns them, the actions left, and FORCEs."""
-        cars = self._traffic.roles(slots)[:, self._roles]
-        outcomes = (self._given(cars).cumsum(1)[:, :-1] <= levels[:, None]).sum(1)
+        """Draw events from uniform `levels`, unless imposed. Returns them, the actions left, and FORCEs."""
+        cars = roles[:, self._roles]
+        events = (self._given(cars).cumsum(1)[:, :-1] <= levels[:, None]).sum(1)
         if imposed is not None:
-            outcomes = np.where(imposed < 0, outcomes, imposed)
-        forces = self._forces[outcomes]
-        forces["car"] = cars[np.arange(len(slots)), outcomes]
+            events = np.where(imposed < 0, events, imposed)
+        forces = self._forces[events]
+        forces["car"] = cars[np.arange(len(roles)), events]
         forces["frames"][forces["car"] == NOBODY] = 0
         if self._idle is not None:
-            actions = np.where(outcomes == self.names.index("lost_command"), self._idle, actions)
-        return outcomes, actions, forces
+            actions = np.where(events == self.names.index("lost_command"), self._idle, actions)
+        return events, actions, forces
 
     def check(self, imposed: object, count: int) -> np.ndarray:
-        outcomes = np.asarray(imposed)
-        if outcomes.shape != (count,) or not np.isin(outcomes, range(-1, len(self.names))).all():
+        events = np.asarray(imposed)
+        if events.shape != (count,) or not np.isin(events, range(-1, len(self.names))).all():
             raise InputError(
                 f"impose a disturbance per env: -1, or an index into {self.names}; got {imposed}"
             )
-        return outcomes.astype(np.int64)
+        return events.astype(np.int64)
 
     def _given(self, cars: np.ndarray) -> np.ndarray:
         chances = self._chances * ((cars != NOBODY) | (self._roles == NOBODY))

@@ -1,10 +1,12 @@
 """The package's Gymnasium ids."""
 
-import warnings
 from importlib.resources import files
 from pathlib import Path
 
 import gymnasium
+from gymnasium.envs.registration import parse_env_id
+
+from drive_risk.sim.roads import ROADS
 
 # id -> (entry point under drive_risk.envs.toys, step limit)
 _TOYS = {
@@ -13,7 +15,6 @@ _TOYS = {
     "DoubleLoop-v0": ("chains:DoubleLoop", 1000),
     "OptionStopping-v0": ("option:OptionStopping", None),
 }
-_STOCK_IDS = ("intersection-v0", "intersection-v2", "two-way-v0", "highway-v0", "highway-fast-v0")
 
 
 def preset_files() -> dict[str, Path]:
@@ -24,18 +25,22 @@ def preset_files() -> dict[str, Path]:
 
 def register_envs() -> None:
     """Register the presets, the engine's versions of the stock ids, and the papers' small tasks."""
-    presets = {f"{name.title().replace('-', '')}-v0": name for name in preset_files()}
-    for name, scenario in (presets | {stock: stock for stock in _STOCK_IDS}).items():
-        gymnasium.register(
-            f"drive_risk/{name}",
-            entry_point="drive_risk.envs.gym_env:DrivingEnv",
-            vector_entry_point="drive_risk.envs.gym_vector_env:DrivingVectorEnv",
-            kwargs={"scenario": scenario},
-        )
-    # A stock id's version names its traffic, so the engine's v0 is not superseded by its v2.
-    warnings.filterwarnings("ignore", r".*drive_risk/intersection-v0 is out of date", DeprecationWarning)
-    gymnasium.register("drive_risk/OvertakingRoad-v0", "drive_risk.sim.overtaking_road:OvertakingRoad")
+    for name in preset_files():
+        _register_scenario(f"drive_risk/{name.title().replace('-', '')}-v0", name)
+    for place, env_id in ((place, env_id) for place, ids in ROADS.items() for env_id in ids):
+        namespace, name, _ = parse_env_id(env_id)
+        if namespace:
+            gymnasium.register(env_id, f"drive_risk.sim.roads.{place.partition(':')[0]}:{name}")
+        else:
+            _register_scenario(f"drive_risk/{env_id}", env_id)
+            if not env_id.endswith("-v0"):  # other traffic, which Gymnasium must not call v0's successor
+                gymnasium.spec(f"drive_risk/{env_id}").name = env_id
     for name, (entry_point, limit) in _TOYS.items():
         gymnasium.register(
             f"drive_risk/{name}", f"drive_risk.envs.toys.{entry_point}", max_episode_steps=limit
         )
+
+
+def _register_scenario(env_id: str, scenario: str) -> None:
+    single, vector = "drive_risk.envs.gym_env:DrivingEnv", "drive_risk.envs.gym_vector_env:DrivingVectorEnv"
+    gymnasium.register(env_id, single, vector_entry_point=vector, kwargs={"scenario": scenario})

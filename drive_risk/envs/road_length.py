@@ -12,7 +12,7 @@ from numpy import exp, inf
 
 from drive_risk.envs.schema import Scenario
 from drive_risk.sim.config import find_env, is_shipped, step_limit, top_speed
-from drive_risk.sim.overtaking_road import OvertakingRoad
+from drive_risk.sim.roads.overtaking import OvertakingRoad
 
 
 def _highway_start(scenario: Scenario) -> float:

@@ -133,16 +133,17 @@ def _check_written(source: str | Path | Scenario, scenario: Scenario, config: Ma
 
 def _check_fit(scenario: Scenario) -> None:
     """Refuse tables that the base would ignore."""
-    from drive_risk.sim.config import ARRIVAL_KEYS, resolve_config, step_limit
+    from drive_risk.sim.config import find_env, resolve_config, step_limit
+    from drive_risk.sim.roads.road import road_of
 
     config, problem = scenario.config, None
-    viewed = scenario.observation.kind == "view"
+    viewed, road = scenario.viewed, road_of(find_env(scenario.base)[1])
     disturbed = {name for name, chance in scenario.disturbances if chance}
     if scenario.goal == "arrive" and not scenario.has_goal:
         problem = f"{scenario.base} has no goal to arrive at"
-    elif scenario.traffic.arrival_rate and ARRIVAL_KEYS.keys().isdisjoint(config):
+    elif scenario.traffic.arrival_rate and road.arrival_keys.keys().isdisjoint(config):
         problem = f"no cars arrive on {scenario.base}, so arrival_rate would do nothing"
-    elif "failure_to_yield" in disturbed and scenario.road != "intersection":
+    elif "failure_to_yield" in disturbed and not road.has_junction:
         problem = "failure_to_yield needs an intersection"
     elif "lost_command" in disturbed and config["action"]["type"] != "DiscreteMetaAction":
         problem = "lost_command needs DiscreteMetaAction"

@@ -8,21 +8,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from drive_risk.errors import unknown_name
-from drive_risk.limits import check_version
+from drive_risk.limits import TRAFFIC_LIMITS, check_version
 
 FORMAT = 1
 
 Probability = Annotated[float, Field(ge=0, le=1)]
 Pair = Annotated[list[float], Field(min_length=2, max_length=2)]
-
-# name -> (least, greatest)
-TRAFFIC_LIMITS = {
-    "time_gap": (0.0, 10.0),
-    "acceleration": (0.1, 20.0),
-    "speed": (0.1, 3.0),
-    "politeness": (0.0, 1.0),
-    "arrival_rate": (0.01, 10.0),
-}
 
 
 class Table(BaseModel):
@@ -141,11 +132,17 @@ class Scenario(Table):
         return self.model_dump(exclude=aside) == other.model_dump(exclude=aside)
 
     @property
-    def road(self) -> str | None:
-        """`intersection`, `two-way`, `highway`, or None for any other."""
-        from drive_risk.sim.blueprint import road_of
+    def viewed(self) -> bool:
+        """Whether the observation is the presets' view, and not highway-env's."""
+        return not self.stock and self.observation.kind == "view"
 
-        return road_of(self.base)
+    @property
+    def road(self) -> str | None:
+        """The name of the road, if it has one."""
+        from drive_risk.sim.config import find_env
+        from drive_risk.sim.roads.road import road_of
+
+        return road_of(find_env(self.base)[1]).name
 
     @property
     def has_goal(self) -> bool:

@@ -1,18 +1,23 @@
-"""The task: what a step pays, when an episode ends, and with which outcome."""
+"""The task: what the ego observes, what a step pays, when an episode ends, and with which outcome."""
 
 from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
 from drive_risk.envs.schema import Scenario
+from drive_risk.sim.blueprint import Blueprint
+from drive_risk.sim.kernels.sensors import VIEW_FEATURES, look
+from drive_risk.sim.roads.road import Info, ramp
+from drive_risk.sim.state import State
+from drive_risk.sim.traffic import Verdict
 
 OUTCOMES = ("collision", "offroad", "success", "timeout")
 COLLISION, OFFROAD, SUCCESS, TIMEOUT = range(4)
 RUNNING = -1
 LEAST_PROGRESS = 0.25  # of the distance that was open to the ego, for a success where there is no goal
 
-Info = dict[str, Any]
 Judgement = tuple[np.ndarray, np.ndarray, np.ndarray]  # reward, terminated, truncated
 
 
@@ -28,34 +33,66 @@ def outcomes(facts: np.ndarray, done: np.ndarray, has_goal: bool) -> np.ndarray:
     return outcome
 
 
-def ramp(values: np.ndarray, limits: list[float]) -> np.ndarray:
-    """0 at the first limit and before it, 1 at the second and beyond."""
-    return np.minimum(np.maximum((values - limits[0]) / (limits[1] - limits[0]), 0.0), 1.0)
-
-
 class Task(ABC):
     """Judges a batch from its FACTS, whichever backend measured them."""
 
-    def __init__(self, scenario: Scenario) -> None:
+    def __init__(self, scenario: Scenario, blueprint: Blueprint) -> None:
         self.scenario, self.config, self.has_goal = scenario, scenario.config, scenario.has_goal
+        self.road, self.scale = blueprint.road, blueprint.road.view_scale()
+        self.observation_space = blueprint.sample.observation_space
+        self.step_limit = blueprint.step_limit or np.inf
+
+    def view(self, state: State, chosen: np.ndarray, spare_columns: int = 0) -> np.ndarray:
+        seen = self.scenario.observation
+        out = np.zeros((len(chosen), 1 + seen.cars, len(VIEW_FEATURES) + spare_columns), np.float32)
+        look(state.slots, state.cars, chosen, seen.sight, not self.road.straight, self.scale, out)
+        return out
 
     @abstractmethod
-    def judge(self, facts: np.ndarray, out_of_time: np.ndarray) -> Judgement:
+    def observe(self, state: State, chosen: np.ndarray, stock_obs: Any) -> Any: ...
+
+    @abstractmethod
+    def judge(self, facts: np.ndarray, out_of_time: np.ndarray, verdict: Verdict | None) -> Judgement:
         """Reward, terminated and truncated of the step that led to `facts`."""
 
     @abstractmethod
-    def infos(self, facts: np.ndarray, actions: list[Any]) -> list[Info]:
+    def infos(self, facts: np.ndarray, actions: list[Any], stock_infos: list[Info] | None) -> list[Info]:
         """A fresh dict for each row, with `cost`: 1 for a collision."""
+
+
+class StockTask(Task):
+    """highway-env's own observation, reward, ending and `info`: relayed where it ran, else the road's."""
+
+    def observe(self, state: State, chosen: np.ndarray, stock_obs: Any) -> Any:
+        return stock_obs
+
+    def judge(self, facts: np.ndarray, out_of_time: np.ndarray, verdict: Verdict | None) -> Judgement:
+        return verdict[:3] if verdict else (*self.road.judge(facts), out_of_time)
+
+    def infos(self, facts: np.ndarray, actions: list[Any], stock_infos: list[Info] | None) -> list[Info]:
+        if stock_infos is None:
+            return self.road.infos(facts, actions)
+        rows = zip(stock_infos, facts["crashed"].tolist(), actions, strict=True)
+        return [{"crashed": hit, "cost": float(hit), **info, "action": action} for info, hit, action in rows]
 
 
 class PresetTask(Task):
     """A scenario file's task. The time left is observed, so the time limit terminates."""
 
-    def __init__(self, scenario: Scenario) -> None:
-        super().__init__(scenario)
+    def __init__(self, scenario: Scenario, blueprint: Blueprint) -> None:
+        super().__init__(scenario, blueprint)
         self._prizes = np.array([*(getattr(scenario.reward, outcome) for outcome in OUTCOMES), 0.0])
+        self._viewed, view_shape = scenario.viewed, (1 + scenario.observation.cars, len(VIEW_FEATURES))
+        rows, columns = view_shape if self._viewed else self.observation_space.shape
+        self.observation_space = spaces.Box(-np.inf, np.inf, (rows, columns + 1), np.float32)
 
-    def judge(self, facts: np.ndarray, out_of_time: np.ndarray) -> Judgement:
+    def observe(self, state: State, chosen: np.ndarray, stock_obs: Any) -> Any:
+        obs = self.view(state, chosen, 1) if self._viewed else np.pad(stock_obs, ((0, 0), (0, 0), (0, 1)))
+        present = obs[..., 0] if self._viewed else stock_obs.any(-1)
+        obs[..., -1] = present * (1 - state.slots["steps"][chosen, None] / self.step_limit)
+        return obs
+
+    def judge(self, facts: np.ndarray, out_of_time: np.ndarray, verdict: Verdict | None) -> Judgement:
         pay = self.scenario.reward
         done = out_of_time | facts["crashed"] | facts["left_road"]
         if self.has_goal:
@@ -68,7 +105,7 @@ class PresetTask(Task):
         )
         return reward, done, np.zeros(len(facts), bool)
 
-    def infos(self, facts: np.ndarray, actions: list[Any]) -> list[Info]:
+    def infos(self, facts: np.ndarray, actions: list[Any], stock_infos: list[Info] | None) -> list[Info]:
         return [
             {"speed": speed, "crashed": crashed, "cost": 1.0 if crashed else 0.0}
             for speed, crashed in zip(facts["speed"].tolist(), facts["crashed"].tolist(), strict=True)

@@ -10,10 +10,9 @@ import numpy as np
 from drive_risk.envs.batch import Batch
 from drive_risk.envs.scenario import ScenarioLike
 from drive_risk.envs.task import RUNNING
-from drive_risk.limits import check_count
+from drive_risk.limits import MAX_EPISODES, check_count
 
 TOLERANCE = 1e-5
-MAX_EPISODES = 100_000
 _SLOTS = 32
 
 
@@ -56,7 +55,7 @@ def verify(
         seeds = np.arange(seed, seed + episodes)
         chunks = [_compare(engine, reference, seeds[start : start + n]) for start in range(0, episodes, n)]
     ending, throughout = np.concatenate(chunks, axis=1)
-    chaotic = engine.scenario.road == "intersection"
+    chaotic = engine.road.chaotic
     differing = seeds[~(ending if chaotic else throughout)]
     return Agreement(episodes, int(ending.sum()), int(throughout.sum()), tuple(differing.tolist()), chaotic)
 

@@ -12,7 +12,6 @@ from highway_env.envs.common.abstract import AbstractEnv
 from stable_baselines3.common.vec_env import SubprocVecEnv
 
 from drive_risk.envs.actions import valid_actions
-from drive_risk.envs.batch import Batch
 from drive_risk.envs.gym_env import DrivingEnv
 from drive_risk.envs.meaning import Meaning, marked, meaning_of, plain
 from drive_risk.envs.scenario import Scenario, load_scenario
@@ -44,7 +43,6 @@ class Seat:
     def __init__(self, env: gym.Env) -> None:
         self._env, self._core = env, env.unwrapped
         self._watcher: Any = None
-        self._unrecorded: Batch | None = None
 
     def describe(self) -> Description:
         core, active = self._core, [type(layer).__name__ for layer in active_layers(self._env)]
@@ -72,16 +70,14 @@ class Seat:
         if isinstance(core, AbstractEnv):
             core.define_spaces()  # `configure` leaves that to the next reset
         elif record and isinstance(core, DrivingEnv):
-            self._unrecorded = batch = core.batch
-            core.batch = Batch(batch.scenario, 1, None, batch.backend, 1, True, core.render_mode)
+            core.batch.record = True
         self._watcher = Watcher(self._env, record=record)
         return self._env.observation_space, self._env.action_space
 
     def release(self) -> None:
         self._watcher.release()
-        if self._unrecorded is not None:
-            self._watcher.core.batch.close()
-            self._watcher.core.batch = self._unrecorded
+        if isinstance(self._core, DrivingEnv):
+            self._core.batch.record = False
 
     def reset(self, seed: int) -> Any:
         self._watcher.begin(seed)

@@ -9,7 +9,6 @@ from typing import Any
 import gymnasium as gym
 from stable_baselines3.common.vec_env import SubprocVecEnv, VecEnv, VecEnvWrapper, VecNormalize
 
-from drive_risk.envs.batch import Batch
 from drive_risk.envs.meaning import marked
 from drive_risk.envs.vec_env import DrivingVecEnv
 from drive_risk.errors import InputError
@@ -94,7 +93,8 @@ def _beneath(
     if isinstance(envs, DrivingVecEnv):
         batch = envs.batch
         if request.record:
-            batch = stack.enter_context(closing(Batch(batch.scenario, batch.n, None, batch.backend, 1, True)))
+            stack.callback(setattr, batch, "record", batch.record)
+            batch.record = True
         origin = Origin(name=batch.scenario.name)
         described = Description(origin, [], marked(batch), batch.backend, batch.scenario)
         return BatchSlots(batch, record=request.record), described

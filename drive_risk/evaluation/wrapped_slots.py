@@ -77,7 +77,7 @@ class SlotEnv(gym.Env):
         batch, slot = self._base.batch, int(self._slots[0])
         if batch.backend != "highway-env" or batch.n_threads != 1:
             raise NeedsHighwayEnv(f"a wrapper of the model reads its env's {name!r}; {REMEDY}")
-        return batch._sim._crew.slots[slot].env.unwrapped  # type: ignore[attr-defined]
+        return batch.highway_env(slot)
 
 
 def step_together(cores: list[SlotEnv], actions: np.ndarray) -> None:

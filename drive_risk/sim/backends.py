@@ -16,24 +16,17 @@ BACKENDS = ("auto", "compiled", "highway-env")
 
 
 def open_traffic(
-    blueprint: Blueprint,
-    n: int,
-    backend: str,
-    *,
-    workers: int | None,
-    record: bool,
-    render_mode: str | None,
-    observe: bool,
+    blueprint: Blueprint, n: int, backend: str, workers: int | None, render_mode: str | None, observe: bool
 ) -> Traffic:
     """`workers` counts threads or processes. Without `observe`, the stock observation may be left out."""
     workers = workers or loky.cpu_count()
     if choose_backend(blueprint, backend) == "compiled":
-        return CompiledTraffic(blueprint, n, workers, record, render_mode, observe)
-    return ReferenceTraffic(blueprint, n, workers, record, render_mode)
+        return CompiledTraffic(blueprint, n, workers, render_mode, observe)
+    return ReferenceTraffic(blueprint, n, workers, render_mode)
 
 
 def choose_backend(blueprint: Blueprint, backend: str) -> str:
-    """What `backend` comes to on this traffic: "compiled" or "highway-env". Builds no environment."""
+    """What `backend` comes to on this traffic: "compiled" or "highway-env"."""
     if backend not in BACKENDS:
         raise unknown_name("backend", backend, BACKENDS)
     if backend == "highway-env":

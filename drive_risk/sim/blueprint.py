@@ -6,22 +6,14 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from highway_env.envs import HighwayEnv, IntersectionEnv, TwoWayEnv
 from highway_env.utils import class_from_path
 from highway_env.vehicle.behavior import IDMVehicle
 
-from drive_risk.errors import InputError, unknown_name
+from drive_risk.errors import InputError
 from drive_risk.sim.config import find_env, step_limit
 from drive_risk.sim.isolation import Isolation
 from drive_risk.sim.records import TRAFFIC
-
-ROADS = {IntersectionEnv: "intersection", TwoWayEnv: "two-way", HighwayEnv: "highway"}
-
-
-def road_of(env_id: str) -> str | None:
-    """The kind of road that an id has or inherits, if it is one of the three."""
-    _, env_class = find_env(env_id)
-    return next((name for root, name in ROADS.items() if issubclass(env_class, root)), None)
+from drive_risk.sim.roads.road import road_of
 
 
 class Blueprint:
@@ -30,7 +22,7 @@ class Blueprint:
     def __init__(self, env_id: str, config: Mapping[str, Any]) -> None:
         self.spec, self.env_class = find_env(env_id)
         self.config = dict(config)
-        self.road = road_of(env_id)
+        self.road = road_of(self.env_class)(self)
         self.step_limit = step_limit(env_id, config)
         self.driver_class: Any = class_from_path(config["other_vehicles_type"])
 
@@ -44,8 +36,7 @@ class Blueprint:
 
     def make_sparse(self, render_mode: str | None = None) -> Any:
         """An unwrapped environment with as few cars as it allows, for its road, spaces or renderer."""
-        counts = {key: 0 for key in ("vehicles_count", "initial_vehicle_count") if key in self.config}
-        return self.make(render_mode, **(counts if self.road else {})).unwrapped
+        return self.make(render_mode, **self.road.emptying).unwrapped
 
     @property
     def sample(self) -> Any:
@@ -75,15 +66,8 @@ class Blueprint:
                 ) from error
             model = self.driver_class if issubclass(self.driver_class, IDMVehicle) else IDMVehicle
             constants = {name: getattr(model, name) for name in dir(model) if name.isupper()}
-        destination = self.config.get("destination")
-        if self.road == "intersection" and destination and destination not in env.road.network.graph:
-            raise unknown_name("destination", destination, ("o1", "o2", "o3"))
+        self.road.check(env)
         return env, constants
-
-    def ego_path(self) -> np.ndarray:
-        """Points `[n, 2]` along the ego's planned route, about a metre apart."""
-        lanes = map(self.sample.road.network.get_lane, self.sample.vehicle.route)
-        return np.array([lane.position(s, 0) for lane in lanes for s in np.arange(0, lane.length)])
 
     def lanes(self) -> list[tuple[np.ndarray, float]]:
         """Each lane's centre line, as points `[n, 2]`, and its width."""

@@ -15,31 +15,9 @@ from highway_env.utils import class_from_path
 from highway_env.vehicle.controller import MDPVehicle
 
 from drive_risk.errors import InputError, unknown_name
+from drive_risk.limits import CONFIG_AMOUNTS, CONFIG_COUNTS, MAX_EPISODE_STEPS
 from drive_risk.tables import merge
 
-MAX_STEPS = 1_000_000
-
-# Whole numbers: key -> (least, greatest).
-COUNTS = {
-    "lanes_count": (1, 200),
-    "vehicles_count": (0, 10_000),
-    "initial_vehicle_count": (0, 1_000),
-    "slow_vehicles": (1, 100),
-    "simulation_frequency": (1, 1_000),
-    "screen_width": (1, 10_000),
-    "screen_height": (1, 10_000),
-}
-AMOUNTS = {
-    "policy_frequency": (0.01, 1_000),
-    "duration": (0.001, MAX_STEPS),
-    "vehicles_density": (0.001, 1_000),
-    "ego_spacing": (0.001, 1_000),
-    "spawn_probability": (0, 1),
-    "oncoming_gap": (1, 10_000),
-    "horizon": (1, 1_000),
-}
-# The config keys that the arrival rate scales, with the power that it enters by.
-ARRIVAL_KEYS = {"spawn_probability": 1, "vehicles_density": 1, "oncoming_gap": -1}
 # Observation classes whose `type` is not their name.
 _SHORT_NAMES = {
     "KinematicObservation": "Kinematics",
@@ -133,10 +111,10 @@ def _check_block(name: str, block: Mapping[str, Any], defaults: Mapping[str, Any
         if key not in defaults:
             raise unknown_name(f"{name} key", key, defaults)
         default = defaults[key]
-        if key in COUNTS and not (isinstance(value, Integral) and _within(value, *COUNTS[key])):
-            wanted = "a whole number from {:,} to {:,}".format(*COUNTS[key])
-        elif key in AMOUNTS and not _within(value, *AMOUNTS[key]):
-            wanted = "a number from {:,} to {:,}".format(*AMOUNTS[key])
+        if key in CONFIG_COUNTS and not (isinstance(value, Integral) and _within(value, *CONFIG_COUNTS[key])):
+            wanted = "a whole number from {:,} to {:,}".format(*CONFIG_COUNTS[key])
+        elif key in CONFIG_AMOUNTS and not _within(value, *CONFIG_AMOUNTS[key]):
+            wanted = "a number from {:,} to {:,}".format(*CONFIG_AMOUNTS[key])
         elif isinstance(default, bool) and value not in (True, False):
             wanted = "true or false"
         elif _within(default) and not _within(value):
@@ -159,10 +137,10 @@ def _check_frequencies(config: Mapping[str, Any]) -> None:
             f"policy_frequency {steps} must divide simulation_frequency {frames}: "
             "otherwise the traffic runs slower than the clock, or not at all"
         )
-    if config.get("duration", 0) * steps > MAX_STEPS:
-        raise InputError(f"duration times policy_frequency may be at most {MAX_STEPS:,} steps")
+    if config.get("duration", 0) * steps > MAX_EPISODE_STEPS:
+        raise InputError(f"duration times policy_frequency may be at most {MAX_EPISODE_STEPS:,} steps")
     if "spawn_probability" in config and frames < 2:
-        raise InputError("the junction's right-of-way rule needs a simulation_frequency of at least 2")
+        raise InputError("the right-of-way rule needs a simulation_frequency of at least 2")
 
 
 def _check_ranges(config: Mapping[str, Any]) -> None:

@@ -30,35 +30,6 @@ CAR = record(
     crashed="?",
     wreck="?",  # had crashed before this frame's collisions
     doomed="?",  # will hit another car during the next frame
-    # The rest is the compiled backend's own state.
-    yielding="?",
-    lane="u2",  # the closest lane
-    target_lane="u2",
-    route="i2",  # row of the route table, or NOBODY
-    route_leg="u2",  # lanes of the route already left behind
-    rank="u2",  # place in the order by x
-    ranked="u2",  # cars[k].ranked is the car whose rank is k
-    picked="u2",  # cars[k].picked is the car in row k + 1 of the observation being built
-    leader="i2",  # the car ahead on the closest lane, or NOBODY
-    asked_lane="i2",  # the other lane on which the car's position was last asked for
-    hit_by="i2",
-    on_lanes="i8",  # a bit for each lane that the car overlaps
-    s="f8",  # along the closest lane
-    asked_s="f8",  # along asked_lane, kept until the next move
-    lateral="f8",  # to the right of its centre line
-    target_speed="f8",
-    exponent="f8",  # of the driver model's free-road term
-    anchor="f8",  # a recent ratio of speed to desired speed, ...
-    anchor_power="f8",  # ... raised to (exponent - 4)
-    timer="f8",  # since the driver last considered a lane change
-    slip="f8",  # sine of the commanded slip angle
-    acceleration="f8",
-    push_x="f8",  # displacement by the coming impact
-    push_y="f8",
-    nearness="f8",  # sort key of the observation being built
-    forced_speed="f8",  # what a disturbance makes the driver aim for, ...
-    forced_rate="f8",  # ... how hard, ...
-    forced_frames="i4",  # ... and for how much longer
 )
 
 COLLISION_KINDS = (

@@ -8,7 +8,7 @@ from drive_risk.envs.scenario import preset_names
 from drive_risk.envs.verify import Agreement, verify
 from drive_risk.sim.kernels.drivers import own_power
 from drive_risk.sim.kernels.geometry import arcsine, turn_to
-from drive_risk.sim.records import CAR
+from drive_risk.sim.kernels.scene import VEHICLE
 
 
 @pytest.mark.parametrize(
@@ -85,6 +85,6 @@ def test_series_are_exact_to_rounding():
             worst[2] = max(worst[2], abs(car.cos - np.cos(car.heading)) + abs(car.sin - np.sin(car.heading)))
         return worst
 
-    cars = np.zeros(1, CAR)
-    cars[["cos", "anchor", "anchor_power", "exponent"]] = (1, 1, 1, 4.5)
+    cars = np.zeros(1, VEHICLE)
+    cars[["cos", "exponent"]], cars["cache"][["anchor", "anchor_power"]] = (1, 4.5), (1, 1)
     assert errors(cars, np.random.default_rng(0).normal(0, 0.02, 5000)).max() < 1e-14

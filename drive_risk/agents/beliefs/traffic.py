@@ -19,10 +19,9 @@ from drive_risk.agents.beliefs.traffic_likelihood import (
 )
 from drive_risk.envs.batch import Batch
 from drive_risk.envs.scenario import Scenario, ScenarioLike, load_scenario
-from drive_risk.envs.schema import TRAFFIC_LIMITS
 from drive_risk.envs.view import FEATURES
 from drive_risk.errors import InputError, unknown_name
-from drive_risk.limits import check_count, check_fraction
+from drive_risk.limits import SIMULATION_LIMITS, TRAFFIC_LIMITS, check_count, check_fraction
 
 PRIOR_RANGES = {
     "time_gap": (0.3, 2.5),
@@ -31,7 +30,6 @@ PRIOR_RANGES = {
     "arrival_rate": (0.5, 1.7),
 }
 N_CANDIDATES = 2**17
-SIMULATION_LIMITS = (256, 32_768)
 TRUSTED_EPISODES = 30  # the fitted likelihood's own error is like the sampling error of this many
 
 
@@ -70,7 +68,7 @@ class TrafficBelief(Belief):
         self.n_episodes = np.zeros((), np.int64)
 
     def _check_settings(self) -> None:
-        if self.scenario.stock or self.scenario.observation.kind != "view":
+        if not self.scenario.viewed:
             raise InputError(
                 f"the traffic belief needs the presets' observation, unlike {self.scenario.name}'s"
             )
@@ -88,7 +86,7 @@ class TrafficBelief(Belief):
         return Batch(self.scenario, n_slots, backend="compiled", n_threads=self.n_threads)
 
     def _totals(self, obs: np.ndarray, next_obs: np.ndarray) -> list[np.ndarray]:
-        described = describe_steps(obs, next_obs, self.scenario.road, self._batch.dt)
+        described = describe_steps(obs, next_obs, self._batch)
         return [part.sum(0, dtype=float) for part in described]
 
     def update(self, transitions: Transitions) -> None:

@@ -5,9 +5,9 @@ Both are sums or plain numbers per step, so any number of steps adds up to a few
 
 import numpy as np
 
-from drive_risk.envs.view import FEATURES, view_scale
+from drive_risk.envs.batch import Batch
+from drive_risk.envs.view import FEATURES
 
-SPEED_KNOTS = {"intersection": np.linspace(0, 16, 11), "straight": np.linspace(0, 40, 11)}  # m/s
 ACCELERATION_KNOTS = np.array([-5.0, -3.0, -1.5, -0.5, 0.0, 0.5, 1.5, 3.0, 5.0])  # m/s2
 HEADWAY_KNOTS = np.array([0.8, 1.3, 1.8, 2.5, 3.3, 4.5, 6.0])  # s, centre to centre
 DISTANCE_KNOTS = np.array([10.0, 30.0, 50.0, 75.0, 100.0, 150.0])  # m from the ego
@@ -29,18 +29,16 @@ def _histogram(values: np.ndarray, counted: np.ndarray, knots: np.ndarray) -> np
 class _Cars:
     """An observation's table in SI units, with planar vectors as complex numbers. Fields are [n, rows]."""
 
-    def __init__(self, obs: np.ndarray, road: str | None) -> None:
-        table = obs[..., :-1] * view_scale(road).astype(np.float32)
+    def __init__(self, obs: np.ndarray, batch: Batch) -> None:
+        table = obs[..., :-1] * batch.road.view_scale().astype(np.float32)
         column = dict(zip(FEATURES, np.moveaxis(table, -1, 0), strict=True))
         self.place = column["x"] + 1j * column["y"]
         self.velocity = column["vx"] + 1j * column["vy"]
         self.heading = column["cos_h"] + 1j * column["sin_h"]
         self.speed = np.abs(self.velocity)
         self.present = column["presence"] > 0
-        self.driving = self.present & (column["crashed"] == 0)
+        self.driving = self.present & (column["crashed"] == 0) & batch.road.shows_traffic(column)
         self.driving[:, 0] = False
-        if road == "two-way":  # how long the cars that it passes stay in sight is the ego's own doing
-            self.driving &= column["cos_h"] < 0
 
 
 def _accelerations(before: _Cars, after: _Cars, dt: float) -> tuple[np.ndarray, np.ndarray]:
@@ -66,7 +64,7 @@ def _headways(cars: _Cars) -> np.ndarray:
 
 
 def describe_steps(
-    obs: np.ndarray, next_obs: np.ndarray, road: str | None, dt: float
+    obs: np.ndarray, next_obs: np.ndarray, batch: Batch
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Describe n steps of a preset -> (evidence [n, F], circumstances [n, C], exposure [n]).
 
@@ -74,9 +72,9 @@ def describe_steps(
     the time and the ego's place and speed, through which the policy affects what is seen. The variance of a
     sum of evidence grows with the sum of exposure.
     """
-    before, after = _Cars(obs, road), _Cars(next_obs, road)
-    speed_knots = SPEED_KNOTS["intersection" if road == "intersection" else "straight"]
-    accelerations, found = _accelerations(before, after, dt)
+    before, after = _Cars(obs, batch), _Cars(next_obs, batch)
+    speed_knots = np.linspace(0, batch.road.top_speed, 11)
+    accelerations, found = _accelerations(before, after, batch.dt)
     headways = _headways(before)
     following = before.driving & (headways < HEADWAY_KNOTS[-1])
     slow = before.speed < speed_knots[4]

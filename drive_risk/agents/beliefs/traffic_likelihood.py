@@ -62,7 +62,7 @@ def _simulate(batch: Batch, traffic: dict[str, np.ndarray]) -> list[np.ndarray]:
         habitual = (rng.random((len(slots), 1)) > habits[slots]).sum(1)
         actions = np.where(rng.random(len(slots)) < waywardness[slots], habitual, driver(obs[..., :-1]))
         step = batch.step(actions, slots)
-        steps.append((slots, *describe_steps(obs, step.obs, batch.scenario.road, batch.dt)))
+        steps.append((slots, *describe_steps(obs, step.obs, batch)))
         running = ~(step.terminated | step.truncated)
         obs, slots = step.obs[running], slots[running]
     return [np.concatenate(field) for field in zip(*steps, strict=True)]

@@ -81,7 +81,7 @@ class Steering:
         if isinstance(self.batch.action_space, spaces.Discrete):
             actions = np.eye(self.batch.action_space.n)[actions]
         recent = np.eye(len(self.batch.disturbance_names))[self._recent[slots], 1:]
-        parts = (actions, self._log.lengths[slots] / (self.batch.blueprint.step_limit or np.inf), recent)
+        parts = (actions, self._log.lengths[slots] / self.batch.step_limit, recent)
         return np.hstack([part.reshape(len(slots), -1) for part in parts], dtype=np.float32)
 
     def _crashes(self, records: np.ndarray, weights: np.ndarray) -> list[Crash]:

@@ -1,105 +1,129 @@
 """Traffic from the numba engine."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
 
 from drive_risk.errors import InputError
+from drive_risk.limits import MAX_ENGINE_BYTES
 from drive_risk.sim.blueprint import Blueprint
-from drive_risk.sim.compiled.tables import build_scene
-from drive_risk.sim.compiled.threads import Threads
-from drive_risk.sim.kernels import overtaking_plan as plan
+from drive_risk.sim.compiled.tables import OBSERVERS, build_scene
+from drive_risk.sim.kernels.draws import stream_of
 from drive_risk.sim.kernels.drivers import COMMANDS
-from drive_risk.sim.kernels.episodes import RESTART, run
-from drive_risk.sim.kernels.scene import INTERSECTION, OVERTAKING, PATH
-from drive_risk.sim.records import CAR
+from drive_risk.sim.kernels.episodes import NO_FILM, clear, drive, glimpse, measure
+from drive_risk.sim.kernels.scene import VEHICLE
+from drive_risk.sim.state import State, as_cars
 from drive_risk.sim.traffic import Traffic
 
-MAX_BYTES = 8 * 2**30  # of cars and observations, over all slots
+MIN_SHARE = 8_000  # car-frames, about 0.2 ms: less than that is not worth waking a thread for
 
 
 class CompiledTraffic(Traffic):
-    """Computes the blueprint's episodes, on up to `workers` threads."""
+    """Computes the blueprint's episodes, on up to `workers` threads. `observe`: the stock way too."""
 
     name = "compiled"
 
     def __init__(
-        self, blueprint: Blueprint, n: int, workers: int, record: bool, render_mode: str | None, observe: bool
+        self, blueprint: Blueprint, n: int, workers: int, render_mode: str | None, observe: bool
     ) -> None:
-        super().__init__(blueprint, n, render_mode)
-        self._scenes = build_scene(blueprint, observe)
-        scene = self._scenes[0]
-        self._shape = blueprint.sample.observation_space.shape if observe else (0,)
-        self._commands = np.array([COMMANDS.index(a) for a in blueprint.sample.action_type.actions.values()])
-        self._frames, self._record = int(scene["frames"]), record
-        self._resetting, self._stepping = Threads(workers), Threads(workers)  # each learns its own pace
-        # The most cars that one step can add. The junction's queues have no bound, so rows grow as needed.
-        stream = math.ceil((plan.STREAM_AHEAD + 100 * scene["step_seconds"]) / plan.MIN_ONCOMING_GAP)
-        self._arrivals = {INTERSECTION: 1, OVERTAKING: stream}.get(int(scene["layout"]), 0)
-        cars = max(int(scene["vehicles"]) + 1, 6) + self._arrivals
-        if n * (cars * CAR.itemsize + 4 * math.prod(self._shape)) > MAX_BYTES:
-            raise InputError(f"{n:,} envs of {cars:,} cars need more than {MAX_BYTES >> 30} GB; use fewer")
-        self._film = np.zeros((0, 0, 0), CAR)
-        self._make_room(cars)
-        self._filmed = np.zeros(n, int)  # cars in each slot's film; 0 after a reset
-        self._streams = [np.random.PCG64(seed) for seed in np.random.SeedSequence().spawn(n)]
-        self._attach()
+        super().__init__(blueprint, n, VEHICLE, render_mode)
+        env, config = blueprint.sample, blueprint.config
+        self._road, self._workers = blueprint.road, workers
+        self._road.prepare()
+        self._scenes = build_scene(blueprint)
+        self._observer = OBSERVERS[config["observation"]["type"]] if observe else None
+        self._shape = env.observation_space.shape if observe else (0,)
+        self._commands = np.array([COMMANDS.index(action) for action in env.action_type.actions.values()])
+        self._frames = int(config["simulation_frequency"] // config["policy_frequency"])
+        cars = self._road.capacity + self._road.arrivals
+        if n * (cars * VEHICLE.itemsize + 4 * math.prod(self._shape)) > MAX_ENGINE_BYTES:
+            raise InputError(
+                f"{n:,} envs of {cars:,} cars need more than {MAX_ENGINE_BYTES >> 30} GB; use fewer"
+            )
+        self.state.make_room(cars)
+        self.state.slots["stream"] = [stream_of(np.random.PCG64()) for _ in range(n)]
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._attach()
-
-    def _attach(self) -> None:
-        """Point the slots at their streams, which a copy has at other addresses."""
-        self.slots["stream"] = [stream.ctypes.bit_generator.value for stream in self._streams]
-
-    def reset(
-        self, chosen: np.ndarray, seeds: Sequence[int | None] | None, traffic: np.ndarray
-    ) -> np.ndarray:
+    def reset(self, chosen: np.ndarray, seeds: Sequence[int | None] | None) -> np.ndarray:
         for slot, seed in zip(chosen.tolist(), seeds or (), strict=False):
             if seed is not None:
-                self._streams[slot].state = np.random.PCG64(seed).state
-        self.slots["traffic"][chosen] = traffic
-        self._filmed[chosen] = 0
-        return self._run(self._resetting, chosen, np.full(len(chosen), RESTART))
+                self.state.slots["stream"][slot] = stream_of(np.random.PCG64(seed))
 
-    def step(self, chosen: np.ndarray, actions: np.ndarray, forces: np.ndarray | None) -> np.ndarray:
-        if self._arrivals:
-            self._make_room(int(self.slots["count"].max()) + self._arrivals)
+        def start(tables: tuple[np.ndarray, ...], part: slice) -> None:
+            clear(*tables)
+            self._road.start(*tables, self._road.settings)
+
+        return self._run(chosen, start, None)
+
+    def step(
+        self, chosen: np.ndarray, actions: np.ndarray, forces: np.ndarray | None, record: bool
+    ) -> tuple[Any, None]:
+        state, commands = self.state, self._commands[actions]
+        if self._road.arrivals:  # queues have no bound, so rows grow as needed
+            state.make_room(int(state.slots["count"].max()) + self._road.arrivals)
         if forces is not None:
             given = forces["frames"] > 0
             where = chosen[given], forces["car"][given]
             for name in ("speed", "rate", "frames"):
-                self.cars[f"forced_{name}"][where] = forces[name][given]
-        if self._record:
-            self._filmed[chosen] = self.slots["count"][chosen]
-        return self._run(self._stepping, chosen, self._commands[actions])
+                state.cars[f"forced_{name}"][where] = forces[name][given]
+        film, counts = NO_FILM, state.slots["count"][chosen] if record else ()
+        if record:
+            film = np.zeros((len(chosen), self._frames, state.cars.shape[1]), VEHICLE)
 
-    def frames(self, slot: int) -> list[np.ndarray]:
-        count = self._filmed[slot]
-        return list(self._film[slot, :, :count].copy()) if count else [self.cars_of(slot)]
+        def advance(tables: tuple[np.ndarray, ...], part: slice) -> None:
+            drive(*tables, commands[part], self._frames, film[part])
 
-    def close(self) -> None:
-        self._resetting.close()
-        self._stepping.close()
-        super().close()
+        observations = self._run(chosen, advance, self._road.turn_over)
+        for k, count in enumerate(counts):
+            self.films[int(chosen[k])] = list(as_cars(film[k, :, :count]))
+        return observations, None
 
-    def _make_room(self, cars: int) -> None:
-        super()._make_room(cars)
-        if self._record and self._film.shape[2] < self.cars.shape[1]:
-            film = np.zeros((len(self.cars), self._frames, self.cars.shape[1]), CAR)
-            film[: len(self._film), : self._film.shape[1], : self._film.shape[2]] = self._film
-            self._film = film
+    def copy(self, chosen: np.ndarray) -> Self:
+        return self._with(self.state.take(chosen))
 
-    def _run(self, threads: Threads, chosen: np.ndarray, commands: np.ndarray) -> np.ndarray:
-        count, width = len(chosen), self.cars.shape[1]
-        observations = np.zeros((count, math.prod(self._shape)), np.float32)
-        state = (self._scenes, self.slots, self.cars, self.facts, self._film)
+    def imagine(self, chosen: np.ndarray, slots: np.ndarray, sight: float) -> Self:
+        road, rows = self._road, self.state.cars
+        places = max(rows.shape[1], slots["count"].max(initial=0) + road.capacity if road.arrivals else 0)
+        twin = self._with(State(slots, np.zeros((len(slots), places), VEHICLE)))
+        tables = self._scenes, slots, twin.state.cars, np.arange(len(slots))
+        glimpse(*tables[:3], rows, chosen, sight)
+        road.redraw(*tables, road.settings, sight)
+        measure(*tables)
+        return twin
 
-        def work(counters: np.ndarray, thread: int) -> None:
-            run(*state, np.empty(width, PATH), chosen, commands, observations, counters, thread)
+    def _run(self, chosen: np.ndarray, move: Callable[..., None], turn_over: Any) -> np.ndarray:
+        """Move, observe, let cars come and go, and measure: highway-env's order. Each thread takes a part."""
+        state, count = self.state, len(chosen)
+        observations = np.zeros((count, *self._shape), np.float32)
+        for slot in chosen.tolist() if self.films else ():
+            self.films.pop(slot, None)
 
-        threads.run(work, count, count * width * self._frames)
-        return observations.reshape(count, *self._shape)
+        def work(part: slice) -> None:
+            tables = self._scenes, state.slots, state.cars, chosen[part]
+            move(tables, part)
+            if self._observer:
+                self._observer(*tables, observations[part])
+            if turn_over:
+                turn_over(*tables, self._road.settings)
+            measure(*tables)
+
+        threads = min(self._workers, count * state.cars.shape[1] * self._frames // MIN_SHARE)
+        if threads < 2:
+            work(slice(None))
+            return observations
+        own, *others = (slice(*ends) for ends in pairwise(count * k // threads for k in range(threads + 1)))
+        helped = _pool(os.getpid(), self._workers - 1).map(work, others)
+        work(own)
+        list(helped)
+        return observations
+
+
+@cache
+def _pool(process: int, threads: int) -> ThreadPoolExecutor:
+    """One for each process, since a fork leaves the threads behind."""
+    return ThreadPoolExecutor(threads)

@@ -3,82 +3,64 @@
 import hashlib
 import inspect
 from pathlib import Path
+from typing import Any
 
-import highway_env
+from highway_env import utils
+from highway_env.envs.common import finite_mdp
 from highway_env.envs.common.abstract import AbstractEnv
 from highway_env.envs.common.action import DiscreteMetaAction
 from highway_env.envs.common.observation import KinematicObservation, TimeToCollisionObservation
-from highway_env.envs.highway_env import HighwayEnv, HighwayEnvFast
-from highway_env.envs.intersection_env import ConnectedLaneIntersectionEnv, IntersectionEnv
-from highway_env.envs.two_way_env import TwoWayEnv
 from highway_env.road.lane import CircularLane, StraightLane
 from highway_env.road.regulation import RegulatedRoad
 from highway_env.vehicle.behavior import IDMVehicle
 from highway_env.vehicle.controller import MDPVehicle
 
 from drive_risk.sim.blueprint import Blueprint
+from drive_risk.sim.compiled.tables import OBSERVERS, what_tables_lack
 from drive_risk.sim.isolation import SHARED_CONSTANTS
-from drive_risk.sim.kernels import scene
-from drive_risk.sim.overtaking_road import OvertakingRoad
-
-LAYOUTS: dict[type, int] = {
-    HighwayEnv: scene.HIGHWAY,
-    HighwayEnvFast: scene.HIGHWAY,
-    IntersectionEnv: scene.INTERSECTION,
-    ConnectedLaneIntersectionEnv: scene.INTERSECTION,
-    TwoWayEnv: scene.TWO_WAY,
-    OvertakingRoad: scene.OVERTAKING,
-}
+from drive_risk.sim.kernels.scene import MAX_SPEEDS
 
 MIRRORED_VERSION = "1.12.2"
-MIRRORED_DIGEST = "32a8cf0897a5d3da"
-_MIRRORED_FILES = (
-    *("utils", "road/lane", "road/road", "road/regulation"),
-    *("vehicle/objects", "vehicle/kinematics", "vehicle/controller", "vehicle/behavior"),
-    *("envs/highway_env", "envs/intersection_env", "envs/two_way_env"),
-    *("envs/common/abstract", "envs/common/action", "envs/common/observation", "envs/common/finite_mdp"),
-)
-_MIRRORED_CLASSES = (
-    *(IDMVehicle, MDPVehicle, RegulatedRoad, StraightLane, CircularLane, AbstractEnv),
-    *(HighwayEnvFast, ConnectedLaneIntersectionEnv, TwoWayEnv),
+MIRRORED_DIGEST = "d683e18252942f1f"
+MIRRORED = (
+    *(utils, finite_mdp, IDMVehicle, MDPVehicle, RegulatedRoad, StraightLane, CircularLane, AbstractEnv),
     *(DiscreteMetaAction, KinematicObservation, TimeToCollisionObservation),
 )
 
 
 def what_is_lacking(blueprint: Blueprint) -> str | None:
     """The first setting that the engine does not compute, as a phrase; None if there is none."""
-    config = blueprint.config
+    config, road = blueprint.config, blueprint.road
+    if blueprint.env_class not in road.env_classes:
+        return f"the environment {blueprint.spec.id}"
     seen, action = config["observation"], config["action"]
     features = seen.get("features") or []
+    mirrored = (digest_of(*MIRRORED), digest_of(*road.env_classes)) == (MIRRORED_DIGEST, road.digest)
     checks = {
-        f"the environment {blueprint.spec.id}": blueprint.env_class in LAYOUTS,
         "registered wrappers": not blueprint.spec.additional_wrappers,
         f"{action['type']} actions": action["type"] == "DiscreteMetaAction",
-        f"{seen['type']} observations": seen["type"] in ("Kinematics", "TimeToCollision"),
+        f"{seen['type']} observations": seen["type"] in OBSERVERS,
         f"{config['other_vehicles_type']} drivers": blueprint.driver_class is IDMVehicle,
         "manual_control": not config["manual_control"],
         "show_trajectories": not config["show_trajectories"],
-        f"more than {scene.MAX_LANES} lanes": config.get("lanes_count", 0) <= scene.MAX_LANES,
-        f"more than {scene.MAX_SPEEDS} target speeds": len(action.get("target_speeds") or [])
-        <= scene.MAX_SPEEDS,
+        f"more than {MAX_SPEEDS} target speeds": len(action.get("target_speeds") or []) <= MAX_SPEEDS,
         "repeated features": len(set(map(str, features))) == len(features),
-        f"the destination {config.get('destination')}": config.get("destination") in (None, "o1", "o2", "o3"),
-        f"this highway-env, which differs from release {MIRRORED_VERSION}": installed_digest()
-        == MIRRORED_DIGEST,
+        f"this highway-env, which differs from release {MIRRORED_VERSION}": mirrored,
     }
-    return next((setting for setting, supported in checks.items() if not supported), None)
+    lacking = next((setting for setting, supported in checks.items() if not supported), None)
+    return lacking or road.lacking() or what_tables_lack(blueprint.sample.road)
 
 
-def installed_digest() -> str:
-    """A digest of the highway-env code that the engine mirrors, and of changes made to it at run time."""
-    folder = Path(highway_env.__file__).parent
-    files = (folder / f"{name}.py" for name in _MIRRORED_FILES)
-    parts = [path.read_text(encoding="utf-8") for path in files if path.exists()]
-    for mirrored in _MIRRORED_CLASSES:
-        for ancestor in (c for c in mirrored.mro() if c.__module__.startswith("highway_env")):
-            for name, value in sorted(vars(ancestor).items()):
-                if name.isupper() and name not in SHARED_CONSTANTS:
-                    parts.append(f"{name}={value.tolist() if hasattr(value, 'tolist') else value}")
-                elif inspect.isfunction(value) and not name.startswith("__"):
-                    parts.append(f"{name}:{Path(value.__code__.co_filename).name}")
+def digest_of(*mirrored: Any) -> str:
+    """A digest of the source of highway-env's modules and classes, and of run-time changes to the classes."""
+    classes = [
+        c for m in mirrored if isinstance(m, type) for c in m.mro() if c.__module__.startswith("highway_env")
+    ]
+    files = dict.fromkeys(map(inspect.getfile, [*filter(inspect.ismodule, mirrored), *classes]))
+    parts = [Path(file).read_text(encoding="utf-8") for file in files]
+    for name, value in (member for c in classes for member in sorted(vars(c).items())):
+        if name.isupper() and name not in SHARED_CONSTANTS:
+            parts.append(f"{name}={value.tolist() if hasattr(value, 'tolist') else value}")
+        elif inspect.isfunction(value) and not name.startswith("__"):
+            parts.append(f"{name}:{Path(value.__code__.co_filename).name}")
     return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:16]

@@ -1,58 +1,57 @@
 """Fills the engine's SCENE from a highway-env environment's own road network, action and observation."""
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from highway_env.envs.common.observation import KinematicObservation
-from highway_env.envs.highway_env import HighwayEnvFast
-from highway_env.road.lane import CircularLane
+from highway_env.road.lane import CircularLane, StraightLane
 from highway_env.road.regulation import RegulatedRoad
 
 from drive_risk.sim.blueprint import Blueprint
-from drive_risk.sim.compiled.support import LAYOUTS
+from drive_risk.sim.kernels import observations
 from drive_risk.sim.kernels import scene as tables
-from drive_risk.sim.records import NOBODY, Record
+from drive_risk.sim.records import Record
 
 LaneName = tuple[str, str, int]
+OBSERVERS = {"Kinematics": observations.kinematics, "TimeToCollision": observations.ttc_grid}
 
 
-def build_scene(blueprint: Blueprint, observe: bool) -> np.ndarray:
-    """A SCENE array of length 1. Without `observe`, the engine skips the stock observation."""
+def what_tables_lack(road: Any) -> str | None:
+    """The first thing on a highway-env `Road` that the tables cannot express, as a phrase; or None."""
+    network, lanes = road.network, road.network.lanes_dict()
+    routes = [car.route for car in road.vehicles if getattr(car, "route", None)]
+    links = (max(len(_linked_lanes(network, name)) + 1, len(_successors(network, name))) for name in lanes)
+    odd = {type(lane).__name__ for lane in lanes.values() if type(lane) not in (StraightLane, CircularLane)}
+    widths = {len(network.all_side_lanes(leg)) for route in routes for leg in route}
+    checks = {
+        ", ".join(sorted(odd)): not odd,
+        f"more than {tables.MAX_LANES} lanes": len(lanes) <= tables.MAX_LANES,
+        f"more than {tables.MAX_LINKS} lanes that meet": max(links) <= tables.MAX_LINKS,
+        "forbidden lanes": not any(lane.forbidden for lane in lanes.values()),
+        "lanes without a speed limit": all(lane.speed_limit is not None for lane in lanes.values()),
+        "obstacles": not road.objects,
+        "routes of so many roads": all(len(route) <= tables.MAX_ROUTE_LANES for route in routes),
+        "routes over roads of several lanes": widths <= {1},
+    }
+    return next((thing for thing, expressible in checks.items() if not expressible), None)
+
+
+def build_scene(blueprint: Blueprint) -> np.ndarray:
+    """A SCENE array of length 1."""
     scenes = np.zeros(1, tables.SCENE)
     scene, env, config = scenes[0], blueprint.sample, blueprint.config
-    _fill_rules(scene, blueprint)
-    _fill_lanes(scene, env.road.network, config["neighbour_vehicles_connected_lanes"])
-    if scene["layout"] == tables.INTERSECTION:
-        _fill_junction(scene, env.road.network, config["destination"])
-    if observe and isinstance(env.observation_type, KinematicObservation):
-        _fill_kinematics(scene["observation"], env.observation_type)
-    elif observe:
-        scene["observation"]["kind"] = tables.TTC_GRID
-        scene["observation"]["cells"] = env.observation_space.shape[-1]
-        _fill_connections(scene, env.road.network)
-    return scenes
-
-
-def _fill_rules(scene: Record, blueprint: Blueprint) -> None:
-    config, env = blueprint.config, blueprint.sample
-    scene["layout"] = LAYOUTS[blueprint.env_class]
-    scene["frequency"] = frequency = config["simulation_frequency"]
-    scene["dt"], scene["step_seconds"] = 1 / frequency, 1 / config["policy_frequency"]
-    scene["frames"] = frequency // config["policy_frequency"]
+    scene["dt"], scene["step_seconds"] = 1 / config["simulation_frequency"], 1 / config["policy_frequency"]
     if isinstance(env.road, RegulatedRoad):
         scene["rule_period"] = int(1 / scene["dt"] / env.road.REGULATION_FREQUENCY)
     scene["jam_gap"] = blueprint.driver_constants["DISTANCE_WANTED"]
     scene["comfortable_braking"] = -blueprint.driver_constants["COMFORT_ACC_MIN"]
-    scene["ego_collisions_only"] = isinstance(env, HighwayEnvFast)
+    scene["ego_collisions_only"] = blueprint.road.ego_collisions_only
     scene["speed_count"] = count = len(env.action_type.target_speeds)
     scene["target_speeds"][:count] = env.action_type.target_speeds
-    counts = ("vehicles_count", "initial_vehicle_count", "slow_vehicles")
-    scene["vehicles"] = sum(config.get(key, 0) for key in counts)
-    scene["ego_lane"] = NOBODY if config.get("initial_lane_id") is None else config["initial_lane_id"]
-    scene["density"] = config.get("vehicles_density", 0)
-    for key in ("ego_spacing", "spawn_probability", "oncoming_gap"):
-        scene[key] = config.get(key, 0)
+    _fill_lanes(scene, env.road.network, env.road.neighbour_vehicles_connected_lanes)
+    if isinstance(env.observation_type, KinematicObservation):
+        _fill_kinematics(scene["kinematics"], env.observation_type)
+    return scenes
 
 
 def _fill_lanes(scene: Record, network: Any, connected: bool) -> None:
@@ -63,7 +62,7 @@ def _fill_lanes(scene: Record, network: Any, connected: bool) -> None:
     for row, (name, lane) in zip(rows, lanes.items(), strict=True):
         _fill_shape(row, lane)
         row["position"], row["abreast"] = name[2], len(network.all_side_lanes(name))
-        row["is_exit"] = name[0].startswith("il")
+        row["feeders"] = sum(network.is_connected_road(name, other) << bit for bit, other in enumerate(names))
         links = [(name, 0.0), *(_linked_lanes(network, name) if connected else [])]
         row["link_count"] = len(links)
         for place, (linked, offset) in enumerate(links):
@@ -131,42 +130,11 @@ def _successors(network: Any, name: LaneName) -> list[LaneName]:
     ]
 
 
-def _fill_junction(scene: Record, network: Any, destination: str | None) -> None:
-    names = list(network.lanes_dict())
-    scene["destination"] = int(destination[1]) if destination else NOBODY
-    scene["lanes"]["is_goal"][: len(names)] = [destination in (None, name[1]) for name in names]
-    for origin in range(tables.CORNERS):
-        entry = (f"o{origin}", f"ir{origin}", 0)
-        scene["entries"][origin] = names.index(entry)
-        for goal in set(range(tables.CORNERS)) - {origin}:
-            legs = [entry, *((*road, 0) for road in pairwise(network.shortest_path(entry[1], f"o{goal}")))]
-            route, last = scene["routes"][origin * tables.CORNERS + goal], network.get_lane(legs[-1])
-            route["length"], route["lanes"][: len(legs)] = len(legs), [names.index(leg) for leg in legs]
-            route["end_x"], route["end_y"] = last.position(last.length, 0)
-
-
-def _fill_connections(scene: Record, network: Any) -> None:
-    """Which cars the time-to-collision grid shows, for each lane of the ego and each leg of its routes."""
-    names = list(network.lanes_dict())
-
-    def masks(route: list[LaneName]) -> list[int]:
-        linked = ([network.is_connected_road(own, other, route, depth=3) for other in names] for own in names)
-        return [sum(bit << index for index, bit in enumerate(bits)) for bits in linked]
-
-    scene["connected"][: len(names)] = masks([])
-    for route in scene["routes"][: tables.CORNERS]:
-        legs = [names[lane] for lane in route["lanes"][: route["length"]]]
-        for leg in range(len(legs) + 1 if legs else 0):
-            route["connected"][leg, : len(names)] = masks(legs[leg:])
-
-
 def _fill_kinematics(options: Record, observer: Any) -> None:
-    options["kind"], options["rows"] = tables.KINEMATICS, observer.vehicles_count
     options["absolute"], options["clip"] = observer.absolute, observer.clip
     options["sorted"], options["shuffled"] = observer.order == "sorted", observer.order == "shuffled"
     options["see_behind"], options["intentions"] = observer.see_behind, observer.observe_intentions
     options["details"] = not {"cos_d", "sin_d", "ang_off"}.isdisjoint(observer.features)
-    options["column_count"] = len(observer.features)
     ranges = observer.features_range if observer.normalize else {}
     for column, feature in zip(options["columns"], observer.features, strict=False):
         column["feature"] = tables.KINEMATICS_FEATURES.index(feature)

@@ -18,9 +18,9 @@ def collide(scene: Record, slot: Record, cars: Record, top_speed: float) -> None
                 _compare(cars, slot.ego, other, scene.dt)
         return
     for rank in range(len(cars) - 1):
-        index = cars[rank].ranked
+        index = cars[rank].cache.ranked
         for later in range(rank + 1, len(cars)):
-            other = cars[later].ranked
+            other = cars[later].cache.ranked
             if cars[other].x - cars[index].x > reach:
                 break
             if abs(cars[other].y - cars[index].y) <= reach:
@@ -90,5 +90,5 @@ def _resolve(cars: Record, first: int, second: int, dt: float) -> None:
 @inlined
 def _doom(car: Record, other: int, push_x: float, push_y: float) -> None:
     """Of several impacts in one frame, the one with the latest car in the list counts."""
-    if other > (car.hit_by if car.doomed else NOBODY):
-        car.doomed, car.hit_by, car.push_x, car.push_y = True, other, push_x, push_y
+    if other > (car.cache.hit_by if car.doomed else NOBODY):
+        car.doomed, car.cache.hit_by, car.push_x, car.push_y = True, other, push_x, push_y

@@ -5,7 +5,6 @@ import numpy as np
 from drive_risk.sim.kernels.geometry import along, away_from_zero, clip
 from drive_risk.sim.kernels.jit import inlined, kernel
 from drive_risk.sim.kernels.neighbours import AHEAD, BEHIND, neighbour
-from drive_risk.sim.kernels.scene import HIGHWAY
 from drive_risk.sim.kernels.steering import SPEED_GAIN, can_reach, follow_road, steer
 from drive_risk.sim.records import NOBODY, Record
 
@@ -54,18 +53,19 @@ def decide(scene: Record, slot: Record, cars: Record, index: int) -> None:
     if car.is_ego:
         car.acceleration = SPEED_GAIN * (car.target_speed - car.speed)
     else:
-        squeeze = pressure(scene, slot, cars, index, car.leader)
-        if scene.layout == HIGHWAY:
+        squeeze = pressure(scene, slot, cars, index, car.cache.leader)
+        if car.changes_lanes:
             if car.lane != car.target_lane:
                 give_way_to_mergers(scene, slot, cars, car)
             elif car.timer > LANE_CHANGE_INTERVAL:
                 choose_lane(scene, slot, cars, index, squeeze)
             car.timer += scene.dt
+            s = along(scene, car.target_lane, car)
         if car.lane != car.target_lane:
             squeeze = max(squeeze, pressure_on_lane(scene, slot, cars, index, car.target_lane))
         wish = slot.traffic.acceleration * (1 - own_power(car, speed_ratio(scene, slot, car))) - squeeze
         car.acceleration = clip(wish, -MAX_ACCELERATION, MAX_ACCELERATION)
-    steer(scene, car, s)  # lanes side by side share their s
+    steer(scene, car, s)
 
 
 @inlined
@@ -84,15 +84,15 @@ def own_power(car: Record, ratio: float) -> float:
     fourth, odd = (ratio * ratio) * (ratio * ratio), car.exponent - 4.0
     if odd == 0 or ratio == 0 or ratio > FULL_BRAKING_RATIO:
         return fourth
-    z = (ratio - car.anchor) / (ratio + car.anchor)
+    z = (ratio - car.cache.anchor) / (ratio + car.cache.anchor)
     if abs(z) > SERIES_RANGE:
-        car.anchor, car.anchor_power = ratio, ratio**odd
-        return fourth * car.anchor_power
+        car.cache.anchor, car.cache.anchor_power = ratio, ratio**odd
+        return fourth * car.cache.anchor_power
     z2 = z * z
     u = odd * z * (2 + z2 * (2 / 3) + z2 * z2 * (2 / 5 + z2 * (2 / 7)))  # odd * log(ratio / anchor)
     u2 = u * u
     growth = 1 + u + u2 * (1 / 2 + u * (1 / 6)) + u2 * u2 * (1 / 24 + u * (1 / 120) + u2 * (1 / 720))
-    return fourth * car.anchor_power * growth
+    return fourth * car.cache.anchor_power * growth
 
 
 @inlined
@@ -120,15 +120,16 @@ def pressure_on_lane(scene: Record, slot: Record, cars: Record, index: int, lane
 @kernel
 def give_way_to_mergers(scene: Record, slot: Record, cars: Record, car: Record) -> None:
     """Abandon a lane change if a car close ahead is moving into the same lane."""
+    if car.lane - scene.lanes[car.lane].position != car.target_lane - scene.lanes[car.target_lane].position:
+        return  # the car is going on to the next road
     worst_closing = abs(car.speed) + 50.0  # no car reverses faster than this, in m/s
     reach = scene.jam_gap + abs(car.speed) * (slot.traffic.time_gap + worst_closing * slot.closing_weight)
-    for rank in range(car.rank + 1, len(cars)):
-        other = cars[cars[rank].ranked]
-        gap = other.x - car.x
-        if gap > reach:
+    for rank in range(car.cache.rank + 1 if scene.parallel else 0, len(cars)):
+        other = cars[cars[rank].cache.ranked]
+        if scene.parallel and other.x - car.x > reach:
             return
         merging = other.target_lane == car.target_lane and other.lane != car.target_lane
-        if merging and 0 < gap < desired_gap(scene, slot, car, other):
+        if merging and 0 < along(scene, car.lane, other) - car.s < desired_gap(scene, slot, car, other):
             car.target_lane = car.lane
             return
 

@@ -1,89 +1,57 @@
-"""Starting and stepping the episodes of a batch."""
+"""The passes over a batch's chosen slots that are the same on every road."""
 
-from drive_risk.sim.kernels import overtaking_plan as plan
+import math
+
+import numpy as np
+
 from drive_risk.sim.kernels.drivers import obey
 from drive_risk.sim.kernels.frame import advance
 from drive_risk.sim.kernels.geometry import beside, heading_at, lateral_on, overlaps, s_on
-from drive_risk.sim.kernels.jit import entry, kernel
+from drive_risk.sim.kernels.jit import entry, kernel, per_slot
 from drive_risk.sim.kernels.neighbours import rank_afresh
-from drive_risk.sim.kernels.observations import observe
-from drive_risk.sim.kernels.population import WARM_UP_SECONDS, join_junction, populate, turn_over
+from drive_risk.sim.kernels.population import seat_driver
 from drive_risk.sim.kernels.safety import note_frame, note_road, note_step, start_facts
-from drive_risk.sim.kernels.scene import INTERSECTION, OVERTAKING
-from drive_risk.sim.kernels.sharing import FINISHED, claim, fetch_and_add
-from drive_risk.sim.records import Record
+from drive_risk.sim.kernels.scene import MAX_LANES, PATH, PICK, VEHICLE
+from drive_risk.sim.kernels.sensors import pick_in_sight
+from drive_risk.sim.records import NOBODY, Record
 
-RESTART = -1  # in place of a command
-PATIENCE = 20_000  # spins, about 0.1 ms
-EXIT_DISTANCE = 25.0  # m along an exit road
+NO_FILM = np.zeros((0, 0, 0), VEHICLE)
+
+
+@per_slot
+def clear(scene: Record, slot: Record, row: Record) -> None:
+    slot.count, slot.ego, slot.frame, slot.steps = 0, NOBODY, 0, 0
 
 
 @entry
-def run(
-    scenes: Record,
-    slots: Record,
-    all_cars: Record,
-    facts: Record,
-    film: Record,
-    paths: Record,
-    chosen: Record,
-    commands: Record,
-    observations: Record,
-    counters: Record,
-    thread: int,
+def drive(
+    scenes: Record, slots: Record, rows: Record, chosen: Record, commands: Record, frames: int, film: Record
 ) -> None:
-    """Give slot `chosen[k]` `commands[k]`, and fill `observations[k]` and the slot's facts.
+    """Give the ego of slot `chosen[k]`, if it has one yet, `commands[k]`, and advance by `frames` frames.
 
-    `film[slot, frame]` receives the cars after each frame, unless it is empty. `paths` is scratch space.
-    Threads that pass the same zeroed `counters` share the work, and thread 0 then spins briefly for the
-    others, since their rest usually takes less time than being woken would.
+    `film[k, frame]` receives the cars after each frame, unless it is empty.
     """
-    scene = scenes[0]
-    finished, (first, last) = 0, claim(counters, thread, len(chosen))
-    while first < last:
-        for k in range(first, last):
-            index = chosen[k]
-            slot, row, own = slots[index], all_cars[index], facts[index]
-            if commands[k] == RESTART:
-                _restart(scene, slot, row, paths)
-                start_facts(own, row[slot.ego])
-                observe(scene, slot, row[: slot.count], observations[k])
-            else:
-                cars = row[: slot.count]
-                obey(scene, slot, cars[slot.ego], commands[k])
-                own.braking = 0.0
-                for frame in range(scene.frames):
-                    advance(scene, slot, cars, paths)
-                    note_frame(own, cars, cars[slot.ego], scene.dt)
-                    _note_lane(scene, cars[slot.ego], own)
-                    for car in range(len(cars) if len(film) else 0):
-                        film[index, frame, car] = cars[car]
-                observe(scene, slot, cars, observations[k])
-                if scene.layout in (INTERSECTION, OVERTAKING):
-                    turn_over(scene, slot, row)
-                    rank_afresh(row[: slot.count])
-            _note_progress(scene, slot, row[: slot.count], own)
-        finished += last - first
-        first, last = claim(counters, thread, len(chosen))
-    fetch_and_add(counters, FINISHED, finished)
-    for _ in range(PATIENCE if thread == 0 else 0):
-        if fetch_and_add(counters, FINISHED, 0) == len(chosen):
-            break
+    scene, paths, lane_leaders = scenes[0], np.empty(rows.shape[1], PATH), np.empty(MAX_LANES, np.int16)
+    for k, index in enumerate(chosen):
+        slot = slots[index]
+        cars = rows[index, : slot.count]
+        slot.closing_weight = 1 / (2 * math.sqrt(slot.traffic.acceleration * scene.comfortable_braking))
+        if not slot.ranked:
+            rank_afresh(slot, cars)
+        if slot.ego != NOBODY:
+            obey(scene, slot, cars[slot.ego], commands[k])
+            slot.steps, slot.facts.braking = slot.steps + 1, 0.0
+        for frame in range(frames):
+            advance(scene, slot, cars, paths, lane_leaders)
+            if slot.ego != NOBODY:
+                _note_frame(scene, slot.facts, cars, cars[slot.ego])
+            for car in range(len(cars) if len(film) else 0):
+                film[k, frame, car] = cars[car]
 
 
 @kernel
-def _restart(scene: Record, slot: Record, row: Record, paths: Record) -> None:
-    populate(scene, slot, row)
-    if scene.layout == INTERSECTION:
-        rank_afresh(row[: slot.count])
-        for _ in range(WARM_UP_SECONDS * scene.frequency):
-            advance(scene, slot, row[: slot.count], paths)
-        join_junction(scene, slot, row)
-    rank_afresh(row[: slot.count])
-
-
-@kernel
-def _note_lane(scene: Record, ego: Record, facts: Record) -> None:
+def _note_frame(scene: Record, facts: Record, cars: Record, ego: Record) -> None:
+    note_frame(facts, cars, ego, scene.dt)
     lane = scene.lanes[ego.lane]
     top_speed = max(scene.target_speeds[0], scene.target_speeds[scene.speed_count - 1])
     heading_error = ego.heading - heading_at(lane, ego.s)
@@ -103,18 +71,34 @@ def _on_any_lane(scene: Record, car: Record) -> bool:
     return False
 
 
-@kernel
-def _note_progress(scene: Record, slot: Record, cars: Record, facts: Record) -> None:
-    ego = cars[slot.ego]
+@per_slot
+def measure(scene: Record, slot: Record, row: Record) -> None:
+    """Complete the facts after a reset or step, but for the goal, which is the road's to judge."""
+    ego, facts = row[slot.ego], slot.facts
     lane = scene.lanes[ego.lane]
-    note_step(facts, cars, ego)
+    if slot.steps == 0:
+        start_facts(facts, ego)
+    note_step(facts, row[: slot.count], ego)
     facts.on_road = overlaps(lane, ego.s, ego.lateral, 0.0)
     facts.lanes, facts.target_lane = lane.abreast, scene.lanes[ego.target_lane].position
     facts.speed_index, facts.target_speed = slot.speed_index, ego.target_speed
     facts.target_offset = -beside(scene, ego.target_lane, ego)
-    facts.at_exit = lane.is_exit and ego.s >= EXIT_DISTANCE
-    facts.arrived = facts.at_exit and lane.is_goal
-    if scene.layout == OVERTAKING:
-        facts.arrived = ego.target_lane == plan.OWN_LANE and abs(facts.target_offset) < plan.GOAL_OFFSET
-        for index in range(1, scene.vehicles + 1):
-            facts.arrived &= ego.x > cars[index].x + plan.GOAL_LEAD
+
+
+@entry
+def glimpse(scenes: Record, slots: Record, seen: Record, rows: Record, sources: Record, sight: float) -> None:
+    """Fill `seen[k]` with the ego of `rows[sources[k]]`, then the cars in `sight`, nearest first.
+
+    `slots[k]` is a copy of that source's. The drivers are new, and want the speed that they have.
+    """
+    nearest = np.empty(rows.shape[1], PICK)
+    for k, source in enumerate(sources):
+        slot = slots[k]
+        cars = rows[source, : slot.count]
+        count = pick_in_sight(cars, slot.ego, sight, nearest)
+        seen[k, 0] = cars[slot.ego]
+        for place in range(count):
+            seen[k, place + 1] = cars[nearest[place].car]
+            seat_driver(seen[k, place + 1], seen[k, place + 1].speed / slot.traffic.speed)
+        slot.count, slot.ego, slot.ranked, slot.facts.other_crashes = count + 1, 0, False, 0
+        slot.frame = max(scenes[0].rule_period - 1, 0)  # who gives way is settled in the first frame

@@ -11,9 +11,9 @@ from drive_risk.sim.records import Record
 
 
 @kernel
-def advance(scene: Record, slot: Record, cars: Record, paths: Record) -> None:
-    """Every driver decides, then every car moves, then collisions are found. `paths` is scratch space."""
-    find_leaders(scene, slot, cars)
+def advance(scene: Record, slot: Record, cars: Record, paths: Record, lane_leaders: Record) -> None:
+    """Drivers decide, cars move, and collisions are found. `paths` and `lane_leaders` are scratch space."""
+    find_leaders(scene, cars, lane_leaders)
     for index in range(len(cars)):
         decide(scene, slot, cars, index)
     slot.frame += 1

@@ -76,9 +76,9 @@ def along(scene: Record, lane: int, car: Record) -> float:
     """How far along any lane the car is."""
     if car.lane == lane:
         return car.s
-    if car.asked_lane != lane:
-        car.asked_lane, car.asked_s = lane, s_on(scene.lanes[lane], car.x, car.y)
-    return car.asked_s
+    if car.cache.asked_lane != lane:
+        car.cache.asked_lane, car.cache.asked_s = lane, s_on(scene.lanes[lane], car.x, car.y)
+    return car.cache.asked_s
 
 
 @inlined

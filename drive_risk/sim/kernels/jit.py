@@ -6,15 +6,20 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from types import FunctionType
 from typing import Any, TypeVar
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core import event
+
+from drive_risk.sim.records import Record
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels allocate nothing, so they go without reference counts; only other kernels call them.
 _INNER = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_SIM = Path(__file__).parents[1]
+_work: Any = None  # each `per_slot` entry has its own
 
 
 def kernel(function: Function) -> Function:
@@ -29,36 +34,55 @@ def inlined(function: Function) -> Function:
 
 def entry(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL, and its machine code is kept on disk."""
-    compiled = numba.njit(nogil=True, _nrt=False, error_model="numpy", no_cfunc_wrapper=True)(function)
+    # numba watches only the entry's own file, so the name of its cache stands for the other sources.
+    function.__qualname__ += "_" + _source_digest(function.__module__.startswith("drive_risk.sim.roads"))
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     with suppress(RuntimeError):  # no folder is writable, so every process compiles for itself
-        compiled._cache = _EngineCache(function)
+        compiled.enable_caching()
     return compiled
 
 
-class _EngineCache(FunctionCache):
-    """numba's cache watches only the entry's own file; this one watches every file that it is built from."""
+def per_slot(function: Callable[..., None]) -> Callable[..., None]:
+    """Make `function(scene, slot, row, *rest)` an entry `(scenes, slots, cars, chosen, *rest)`.
 
-    def _index_key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
-        return (*super()._index_key(sig, codegen), _source_digest(), bool(numba.config.BOUNDSCHECK))
+    `row` has the slot's `count` cars, and then its spare places.
+    """
+    loop = FunctionType(_each_slot.__code__, globals() | {"_work": kernel(function)})
+    loop.__module__, loop.__qualname__ = function.__module__, f"{function.__module__}.{function.__qualname__}"
+    return entry(loop)
 
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        found = super().load_overload(sig, target_context)
-        if found is None:
-            _announce_compilation()
-        return found
 
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(OSError):  # a full disk costs only the next start's time
-            super().save_overload(sig, data)
+def _each_slot(scenes: Record, slots: Record, cars: Record, chosen: Record, *rest: Any) -> None:
+    for index in chosen:
+        _work(scenes[0], slots[index], cars[index], *rest)
 
 
 @cache
-def _source_digest() -> str:
-    folder = Path(__file__).parent
-    sources = [*sorted(folder.glob("*.py")), folder.parent / "records.py"]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+def _source_digest(with_roads: bool) -> str:
+    sources = [
+        _SIM / "records.py",
+        *_SIM.glob("kernels/*.py"),
+        *(_SIM.glob("roads/**/*.py") if with_roads else ()),
+    ]
+    text = b"".join(path.read_bytes() for path in sorted(sources))
+    return hashlib.sha256(text + bytes(bool(numba.config.BOUNDSCHECK))).hexdigest()[:12]
 
 
-@cache
-def _announce_compilation() -> None:
-    print("drive_risk: compiling a part of the traffic engine on first use (up to 30 s)", file=sys.stderr)
+class _Announcer(event.Listener):
+    """Says once why the first run takes long."""
+
+    said = False
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.said and started.data["dispatcher"].py_func.__module__.startswith("drive_risk."):
+            self.said = True
+            print(
+                "drive_risk: compiling a part of the traffic engine on first use (up to 30 s)",
+                file=sys.stderr,
+            )
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())

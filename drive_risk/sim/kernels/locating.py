@@ -26,7 +26,7 @@ def locate(scene: Record, car: Record) -> None:
     The closest lane has the least misfit, the sum of distance and heading error; the first wins a tie.
     """
     candidates = _lanes_near(scene.grid_x, car.x) & _lanes_near(scene.grid_y, car.y)
-    present, car.asked_lane = car.lane, NOBODY
+    present, car.cache.asked_lane = car.lane, NOBODY
     lane = scene.lanes[present]
     car.s, car.lateral = s_on(lane, car.x, car.y), lateral_on(lane, car.x, car.y)
     car.on_lanes = overlaps(lane, car.s, car.lateral, LANE_MARGIN) << present

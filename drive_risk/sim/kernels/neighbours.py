@@ -15,26 +15,27 @@ AHEAD, BEHIND = 1, -1
 def sort_by_x(cars: Record) -> None:
     """Repair the order by x. Few cars trade places in a frame, so insertion takes linear time."""
     for rank in range(1, len(cars)):
-        index = cars[rank].ranked
+        index = cars[rank].cache.ranked
         place = rank
-        while place > 0 and cars[cars[place - 1].ranked].x > cars[index].x:
-            displaced = cars[place - 1].ranked
-            cars[place].ranked, cars[displaced].rank = displaced, place
+        while place > 0 and cars[cars[place - 1].cache.ranked].x > cars[index].x:
+            displaced = cars[place - 1].cache.ranked
+            cars[place].cache.ranked, cars[displaced].cache.rank = displaced, place
             place -= 1
         if place != rank:
-            cars[place].ranked, cars[index].rank = index, place
+            cars[place].cache.ranked, cars[index].cache.rank = index, place
 
 
 @kernel
-def rank_afresh(cars: Record) -> None:
+def rank_afresh(slot: Record, cars: Record) -> None:
     """Rebuild the order by x after cars have come or gone."""
+    slot.ranked = True
     for index in range(len(cars)):
-        cars[index].rank = cars[index].ranked = index
+        cars[index].cache.rank = cars[index].cache.ranked = index
     sort_by_x(cars)
 
 
 @inlined
-def find_leaders(scene: Record, slot: Record, cars: Record) -> None:
+def find_leaders(scene: Record, cars: Record, lane_leaders: Record) -> None:
     """Give each car its `leader`. On parallel lanes, one sweep from the front does it."""
     if not scene.parallel:
         occupied = shared = 0  # lanes with a car, and with several
@@ -45,29 +46,31 @@ def find_leaders(scene: Record, slot: Record, cars: Record) -> None:
             car = cars[index]
             company = (shared | occupied & ~car.on_lanes) & scene.lanes[car.lane].searched
             driven = not (car.is_ego or car.crashed)
-            car.leader = _scan_ahead(scene, cars, index, car.lane) if company and driven else NOBODY
+            car.cache.leader = _scan_ahead(scene, cars, index, car.lane) if company and driven else NOBODY
         return
     for lane in range(scene.lane_count):
-        slot.lane_leaders[lane] = NOBODY
+        lane_leaders[lane] = NOBODY
     for rank in range(len(cars) - 1, -1, -1):
-        index = cars[rank].ranked
-        cars[index].leader = slot.lane_leaders[cars[index].lane]
+        index = cars[rank].cache.ranked
+        cars[index].cache.leader = lane_leaders[cars[index].lane]
         bits = cars[index].on_lanes
         while bits:
-            slot.lane_leaders[lowest_lane(bits)] = index
+            lane_leaders[lowest_lane(bits)] = index
             bits &= bits - 1
 
 
 @kernel
 def neighbour(scene: Record, cars: Record, index: int, lane: int, side: int) -> int:
-    """The next car on `lane` AHEAD of car `index` or, on parallel lanes only, BEHIND it; or NOBODY."""
+    """The next car on `lane` AHEAD of car `index` or BEHIND it, or NOBODY."""
     if not scene.parallel:
-        return _scan_ahead(scene, cars, index, lane)
-    rank = cars[index].rank + side
+        return (
+            _scan_ahead(scene, cars, index, lane) if side == AHEAD else _scan_behind(scene, cars, index, lane)
+        )
+    rank = cars[index].cache.rank + side
     while 0 <= rank < len(cars):
-        other = cars[cars[rank].ranked]
+        other = cars[cars[rank].cache.ranked]
         if other.on_lanes >> lane & 1:
-            return cars[rank].ranked
+            return cars[rank].cache.ranked
         if side == AHEAD and other.x > scene.lanes[lane].length + LANE_OVERHANG:
             break
         rank += side
@@ -95,6 +98,18 @@ def _scan_ahead(scene: Record, cars: Record, index: int, lane_index: int) -> int
     return found
 
 
+@kernel
+def _scan_behind(scene: Record, cars: Record, index: int, lane_index: int) -> int:
+    lane, own_s = scene.lanes[lane_index], along(scene, lane_index, cars[index])
+    found, found_s = NOBODY, -math.inf
+    for other in range(len(cars)):
+        if cars[other].on_lanes & lane.searched and other != index:
+            s = _linked_s(scene, lane, cars[other])
+            if found_s < s < own_s:
+                found, found_s = other, s
+    return found
+
+
 @inlined
 def _linked_s(scene: Record, lane: Record, car: Record) -> float:
     """The car's position along `lane`, measured on the first of its links that the car overlaps."""
@@ -105,14 +120,13 @@ def _linked_s(scene: Record, lane: Record, car: Record) -> float:
 
 
 @inlined
-def pick(cars: Record, count: int, limit: int, index: int, nearness: float) -> int:
-    """Offer a car to the `count` nearest so far, of which `limit` are kept. Returns the new count."""
-    cars[index].nearness = nearness
+def pick(nearest: Record, count: int, car: int, nearness: float) -> int:
+    """Offer a car to the `count` nearest so far, as many as `nearest` holds. Returns the new count."""
     place = count
-    while place > 0 and cars[cars[place - 1].picked].nearness > nearness:
-        if place < limit:
-            cars[place].picked = cars[place - 1].picked
+    while place > 0 and nearest[place - 1].nearness > nearness:
+        if place < len(nearest):
+            nearest[place] = nearest[place - 1]
         place -= 1
-    if place < limit:
-        cars[place].picked = index
-    return min(count + 1, limit)
+    if place < len(nearest):
+        nearest[place].car, nearest[place].nearness = car, nearness
+    return min(count + 1, len(nearest))

@@ -1,4 +1,4 @@
-"""The junction's rule: of two cars whose paths will meet, the one without priority stops."""
+"""The rule of a regulated road: of two cars whose paths will meet, the one without priority stops."""
 
 import math
 
@@ -30,18 +30,17 @@ def enforce_priorities(scene: Record, cars: Record, paths: Record) -> None:
 @inlined
 def _predict(scene: Record, car: Record, path: Record) -> None:
     """Constant speed along the route. As in highway-env, s on the closest lane is taken for the route's."""
-    route = scene.routes[car.route]
     x_min, x_max, y_min, y_max = math.inf, -math.inf, math.inf, -math.inf
-    first = scene.lanes[route.lanes[car.route_leg] if car.route_leg < route.length else car.lane]
+    first = scene.lanes[car.route[car.route_leg] if car.route_leg < car.route_length else car.lane]
     lane, leg, behind = first, car.route_leg, 0.0
     for point in range(PATH_POINTS):
         s = car.s + car.speed * (PATH_INTERVAL * (point + 1))
         if car.speed < 0:  # rolling backwards, it may return to an earlier leg
             lane, leg, behind = first, car.route_leg, 0.0
-        while s - behind > lane.length and leg + 1 < route.length:
+        while s - behind > lane.length and leg + 1 < car.route_length:
             behind += lane.length
             leg += 1
-            lane = scene.lanes[route.lanes[leg]]
+            lane = scene.lanes[car.route[leg]]
         x, y, path.cos[point], path.sin[point] = pose_at(lane, s - behind)
         path.x[point], path.y[point] = x, y
         x_min, x_max, y_min, y_max = min(x_min, x), max(x_max, x), min(y_min, y), max(y_max, y)

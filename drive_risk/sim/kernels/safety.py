@@ -16,6 +16,7 @@ def start_facts(facts: Record, ego: Record) -> None:
     facts.speed, facts.distance, facts.braking, facts.other_crashes, facts.contact = ego.speed, 0.0, 0.0, 0, 0
     facts.impact_speed = facts.crash_x = facts.crash_y = math.nan
     facts.progress, facts.open_distance, facts.left_road = 0.0, 0.0, False
+    facts.at_exit = facts.arrived = False
 
 
 @inlined

@@ -1,15 +1,12 @@
-"""The engine's tables: one `SCENE` for what all slots share, and a `SLOT` for each episode in progress."""
+"""The engine's tables. All slots share a `SCENE`; an episode is a `SLOT` with a row of `VEHICLE`s."""
 
-from drive_risk.sim.records import TRAFFIC, record
+from drive_risk.sim.records import CAR, FACTS, TRAFFIC, record
 
-MAX_LANES = 63  # a bit each in `CAR.on_lanes`
+MAX_LANES = 63  # a bit each in `VEHICLE.on_lanes`
 MAX_LINKS = 8
-MAX_ROUTE_LANES = 8
+MAX_ROUTE_LANES = 16
 MAX_SPEEDS = 64
-CORNERS = 4
 
-HIGHWAY, INTERSECTION, TWO_WAY, OVERTAKING = range(4)
-NO_OBSERVATION, KINEMATICS, TTC_GRID = range(3)
 KINEMATICS_FEATURES = (
     *("presence", "x", "y", "vx", "vy", "heading", "cos_h", "sin_h"),
     *("cos_d", "sin_d", "long_off", "lat_off", "ang_off"),
@@ -36,6 +33,7 @@ LANE = record(
     middle_sin="f8",
     sector_cos="f8",  # of the angle from there within which a car can overlap the arc
     searched="i8",  # bits of `links`
+    feeders="i8",  # a bit for each lane of this road, and of the roads that lead to it
     link_offsets=("f8", MAX_LINKS),
     links=("u2", MAX_LINKS),  # where drivers on this lane look for neighbours, itself first
     link_count="i2",
@@ -44,30 +42,15 @@ LANE = record(
     position="i2",  # among the lanes side by side, from the left
     abreast="i2",  # how many those are
     priority="i2",
-    is_exit="?",
-    is_goal="?",
 )
 
 # cells[int((position - start) * scale)]: a bit for each lane that a car there might overlap
 GRID_AXIS = record(start="f8", scale="f8", cells=("i8", GRID_CELLS))
 
-ROUTE = record(
-    end_x="f8",
-    end_y="f8",
-    # connected[leg, a]: a bit for each lane on the way of an ego that is on lane a, at that leg
-    connected=("i8", (MAX_ROUTE_LANES + 1, MAX_LANES)),
-    lanes=("u2", MAX_ROUTE_LANES),
-    length="i2",
-)
-
 COLUMN = record(feature="u2", low="f8", scale="f8", scaled="?")
 
-OBSERVATION = record(
-    kind="i8",
+KINEMATICS = record(
     columns=(COLUMN, len(KINEMATICS_FEATURES)),
-    column_count="i8",
-    rows="i8",
-    cells="i8",  # time steps of the time-to-collision grid
     absolute="?",
     sorted="?",
     shuffled="?",
@@ -82,42 +65,80 @@ SCENE = record(
     lane_count="i8",
     grid_x=GRID_AXIS,
     grid_y=GRID_AXIS,
-    routes=(ROUTE, CORNERS * CORNERS),  # from corner a to corner b in row a * CORNERS + b
-    entries=("u2", CORNERS),  # the lane by which cars enter from each corner
-    connected=("i8", MAX_LANES),  # as in ROUTE, for an ego without a route
-    observation=OBSERVATION,
+    kinematics=KINEMATICS,
     target_speeds=("f8", MAX_SPEEDS),
     speed_count="i8",
-    layout="i8",
     dt="f8",
     step_seconds="f8",
-    frames="i8",  # per step
-    frequency="i8",  # frames per second
     rule_period="i8",  # frames between right-of-way checks; 0 for none
     jam_gap="f8",  # m between the centres of standing cars
     comfortable_braking="f8",  # m/s², positive
     parallel="?",  # on every lane s is x, and drivers look at no other lane
     ego_collisions_only="?",
-    vehicles="i8",  # other cars placed at the start
-    ego_lane="i8",  # NOBODY draws one
-    destination="i8",  # a corner; NOBODY draws one
-    ego_spacing="f8",
-    density="f8",
-    spawn_probability="f8",
-    oncoming_gap="f8",
 )
+
+# NumPy's PCG64: a state and an increment of 128 bits each, and the unused half of the last 64 bits drawn.
+STREAM = record(high="u8", low="u8", increment_high="u8", increment_low="u8", spare="u4", has_spare="?")
 
 SLOT = record(
+    facts=FACTS,  # after the latest reset or step
     traffic=TRAFFIC,
-    closing_weight="f8",  # 1 / (2 sqrt(acceleration * braking)), of the driver model
-    stream="u8",  # address of the slot's NumPy bit generator
-    count="i8",
+    stream=STREAM,  # of the traffic's draws
+    key="u8",  # of the draws above the traffic: its parameters, and disturbances
+    steps="i8",
+    count="i8",  # of cars
     ego="i8",
-    frame="i8",
+    frame="i8",  # since the last right-of-way check
     speed_index="i8",
-    lane_leaders=("i2", MAX_LANES),  # scratch space
+    closing_weight="f8",  # a cache: 1 / (2 sqrt(acceleration * braking)), of the driver model
+    ranked="?",  # the cars' cached order by x holds; false once some have come or gone
 )
 
+# What follows from the poses, for anyone who sees them.
+PLACE = {
+    "s": "f8",  # along the closest lane
+    "lateral": "f8",  # to the right of its centre line
+    "push_x": "f8",  # displacement by the coming impact
+    "push_y": "f8",
+    "on_lanes": "i8",  # a bit for each lane that the car overlaps
+    "lane": "u2",  # the closest lane
+}
+
+# What nobody outside the car can see.
+DRIVER = {
+    "target_lane": "u2",
+    "route": ("u1", MAX_ROUTE_LANES),
+    "route_length": "u1",
+    "route_leg": "u1",  # lanes of the route already left behind
+    "changes_lanes": "?",
+    "yielding": "?",
+    "target_speed": "f8",
+    "exponent": "f8",  # of the driver model's free-road term
+    "timer": "f8",  # since the driver last considered a lane change
+    "slip": "f8",  # sine of the commanded slip angle
+    "acceleration": "f8",
+    "forced_speed": "f8",  # what a disturbance makes the driver aim for, ...
+    "forced_rate": "f8",  # ... how hard, ...
+    "forced_frames": "i4",  # ... and for how much longer
+}
+
+# What only saves computing something again.
+CACHE = record(
+    rank="u2",  # place in the order by x
+    ranked="u2",  # cars[k].cache.ranked is the car whose rank is k
+    leader="i2",  # the car ahead on the closest lane, or NOBODY
+    hit_by="i2",
+    asked_lane="i2",  # the other lane on which the car's position was last asked for, ...
+    asked_s="f8",  # ... and the answer, until the next move
+    anchor="f8",  # a recent ratio of speed to desired speed, ...
+    anchor_power="f8",  # ... raised to (exponent - 4)
+)
+
+# With CAR's fields at the front, numba would take a VEHICLE for a CAR.
+VEHICLE = record(cache=CACHE, **{name: CAR[name] for name in CAR.names or ()}, **PLACE, **DRIVER)
+
+# Scratch space, which an entry allocates for one call.
+PICK = record(car="i8", nearness="f8")
 PATH_POINTS = 11
 PATH_INTERVAL = 0.25  # s
 PATH = record(

@@ -2,8 +2,11 @@
 
 import math
 
-from drive_risk.sim.kernels.jit import entry, inlined
+import numpy as np
+
+from drive_risk.sim.kernels.jit import entry, inlined, kernel
 from drive_risk.sim.kernels.neighbours import pick
+from drive_risk.sim.kernels.scene import PICK
 from drive_risk.sim.records import NOBODY, Record
 
 VIEW_FEATURES = (
@@ -24,32 +27,32 @@ def _in_ego_frame(ego: Record, x: float, y: float) -> tuple[float, float]:
     return x * ego.cos + y * ego.sin, y * ego.cos - x * ego.sin
 
 
+@kernel
+def pick_in_sight(cars: Record, ego: int, sight: float, nearest: Record) -> int:
+    """Fill `nearest` with the cars within `sight` of the ego, nearest first. Returns their number."""
+    count = 0
+    for index in range(len(cars)):
+        squared = (cars[index].x - cars[ego].x) ** 2 + (cars[index].y - cars[ego].y) ** 2
+        if squared <= sight * sight and index != ego:
+            count = pick(nearest, count, index, squared)
+    return count
+
+
 @entry
 def look(
-    slots: Record,
-    all_cars: Record,
-    facts: Record,
-    chosen: Record,
-    sight: float,
-    anchored: bool,
-    scale: Record,
-    out: Record,
+    slots: Record, rows: Record, chosen: Record, sight: float, anchored: bool, scale: Record, out: Record
 ) -> None:
     """Fill the zeroed `out[k]` with VIEW_FEATURES / scale for the ego and the nearest cars in `sight`.
 
     x is measured from the ego unless the road has a landmark to be `anchored` to.
     """
-    for k in range(len(chosen)):
-        slot, own = slots[chosen[k]], facts[chosen[k]]
-        cars = all_cars[chosen[k], : slot.count]
-        ego = cars[slot.ego]
-        count = 0
-        for index in range(len(cars)):
-            squared = (cars[index].x - ego.x) ** 2 + (cars[index].y - ego.y) ** 2
-            if squared <= sight * sight and index != slot.ego:
-                count = pick(cars, count, out.shape[1] - 1, index, squared)
-        for row in range(count + 1):
-            _describe(cars[cars[row - 1].picked] if row else ego, ego, own, anchored, scale, out[k, row])
+    nearest = np.empty(out.shape[1] - 1, PICK)
+    for k, index in enumerate(chosen):
+        slot = slots[index]
+        cars = rows[index, : slot.count]
+        for row in range(1 + pick_in_sight(cars, slot.ego, sight, nearest)):
+            car = cars[nearest[row - 1].car if row else slot.ego]
+            _describe(car, cars[slot.ego], slot.facts, anchored, scale, out[k, row])
 
 
 @inlined
@@ -65,11 +68,11 @@ def _describe(car: Record, ego: Record, own: Record, anchored: bool, scale: Reco
 
 
 @entry
-def cast_roles(slots: Record, all_cars: Record, chosen: Record, out: Record) -> None:
+def cast_roles(slots: Record, rows: Record, chosen: Record, out: Record) -> None:
     """`out[k, role]` becomes the nearest intact car that fits the role, or NOBODY."""
     for k in range(len(chosen)):
         slot = slots[chosen[k]]
-        cars = all_cars[chosen[k], : slot.count]
+        cars = rows[chosen[k], : slot.count]
         ego = cars[slot.ego]
         for role in range(len(ROLES)):
             out[k, role], least = NOBODY, math.inf

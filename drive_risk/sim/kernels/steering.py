@@ -18,7 +18,7 @@ from drive_risk.sim.kernels.geometry import (
 )
 from drive_risk.sim.kernels.jit import inlined, kernel
 from drive_risk.sim.kernels.scene import LANE_OVERHANG
-from drive_risk.sim.records import CAR_LENGTH, NOBODY, Record
+from drive_risk.sim.records import CAR_LENGTH, Record
 
 SPEED_GAIN = 1 / 0.6  # 1/s
 LATERAL_GAIN = 1 / 0.6  # 1/s
@@ -42,11 +42,9 @@ def follow_road(scene: Record, car: Record) -> float:
 @kernel
 def _next_lane(scene: Record, car: Record, s: float) -> int:
     """The route's next lane, or else the nearest one that continues the road."""
-    if car.route != NOBODY:
-        route = scene.routes[car.route]
-        car.route_leg = min(car.route_leg + 1, route.length)
-        if car.route_leg < route.length:
-            return route.lanes[car.route_leg]
+    car.route_leg = min(car.route_leg + 1, car.route_length)
+    if car.route_leg < car.route_length:
+        return car.route[car.route_leg]
     lane = scene.lanes[car.target_lane]
     x, y, _, _ = pose_at(lane, s)
     nearest, least = car.target_lane, math.inf

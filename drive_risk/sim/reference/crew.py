@@ -15,14 +15,14 @@ Call = tuple[int, tuple[Any, ...]]  # a slot, and the arguments for it
 class Team:
     """The slots of one process, each built on first use."""
 
-    def __init__(self, blueprint: Blueprint, record: bool, render_mode: str | None) -> None:
-        self._settings = (blueprint, record, render_mode)
+    def __init__(self, blueprint: Blueprint, render_mode: str | None) -> None:
+        self.settings = (blueprint, render_mode)
         self.slots: dict[int, Slot] = {}
 
     def call(self, method: str, calls: Sequence[Call]) -> list[Any]:
         for index, _ in calls:
             if index not in self.slots:
-                self.slots[index] = Slot(*self._settings)
+                self.slots[index] = Slot(*self.settings)
         return [getattr(self.slots[index], method)(*arguments) for index, arguments in calls]
 
     def close(self) -> None:

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from highway_env.utils import get_class_path
 
+from drive_risk.errors import InputError
 from drive_risk.sim.blueprint import Blueprint
-from drive_risk.sim.config import ARRIVAL_KEYS
 from drive_risk.sim.isolation import Isolation
 from drive_risk.sim.probe import Probe
 from drive_risk.sim.reference.tuned_driver import TunedDriver
@@ -26,8 +26,8 @@ class Report(NamedTuple):
 
 
 class Slot:
-    def __init__(self, blueprint: Blueprint, record: bool, render_mode: str | None) -> None:
-        self._blueprint, self._record = blueprint, record
+    def __init__(self, blueprint: Blueprint, render_mode: str | None) -> None:
+        self._blueprint = blueprint
         self._isolation = Isolation(blueprint.driver_class, TunedDriver, render_mode=render_mode)
         with self._isolation:
             self.env = blueprint.make("rgb_array" if render_mode is None else render_mode)
@@ -39,13 +39,14 @@ class Slot:
         core.config["other_vehicles_type"] = (
             get_class_path(TunedDriver) if tuned else stock["other_vehicles_type"]
         )
-        for key in ARRIVAL_KEYS.keys() & stock.keys():
-            core.config[key] = stock[key] * float(traffic["arrival_rate"]) ** ARRIVAL_KEYS[key]
+        for key, power in self._blueprint.road.arrival_keys.items():
+            if key in stock:
+                core.config[key] = stock[key] * float(traffic["arrival_rate"]) ** power
         self._traffic = traffic
         with self._isolation:
             TunedDriver.traffic = traffic
             obs, info = self.env.reset(seed=seed)
-        self.probe = Probe(core, record=self._record)
+        self.probe = Probe(core, record=True)
         return self._report(obs, 0.0, False, False, info)
 
     def step(self, action: Any, force: Any) -> Report:
@@ -56,6 +57,12 @@ class Slot:
         with self._isolation:
             TunedDriver.traffic = self._traffic
             return self._report(*self.env.step(action))
+
+    def copy(self) -> "Slot":
+        try:
+            return deepcopy(self, {id(self._blueprint): self._blueprint})
+        except TypeError as error:  # an image observation holds pygame's objects, for one
+            raise InputError(f"this {self._blueprint.spec.id} cannot be copied: {error}") from error
 
     def render(self) -> Any:
         with self._isolation:
@@ -68,7 +75,6 @@ class Slot:
         self, obs: Any, reward: Any, terminated: bool, truncated: bool, info: dict[str, Any]
     ) -> Report:
         cars, ego = self.probe.cars()
-        film = self.probe.film or [cars]
-        self.probe.film = [] if self._record else None
+        film, self.probe.film = self.probe.film or [], []
         facts = self.probe.read(info)
         return Report(deepcopy(obs), reward, terminated, truncated, info, facts, cars, ego, film)

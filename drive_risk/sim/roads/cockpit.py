@@ -1,13 +1,10 @@
 """What a scripted driver sees and can do."""
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
-from drive_risk.envs.view import FEATURES, view_scale
-
-if TYPE_CHECKING:
-    from drive_risk.envs.batch import Batch
+from drive_risk.sim.kernels.sensors import VIEW_FEATURES
 
 LANE_WIDTH = 4.0
 BRAKING = 4.5  # m/s² that repeated SLOWER achieves
@@ -16,15 +13,14 @@ BRAKING = 4.5  # m/s² that repeated SLOWER achieves
 class Cockpit:
     """Views in metres and seconds: `ego[feature]` is `[envs]`, `cars[feature]` is `[envs, cars]`."""
 
-    def __init__(self, batch: "Batch", view: np.ndarray, gap: float) -> None:
-        values = np.moveaxis(view * view_scale(batch.blueprint.road), -1, 0)
-        self.ego = dict(zip(FEATURES, values[:, :, 0], strict=True))
-        self.cars = dict(zip(FEATURES, values[:, :, 1:], strict=True))
+    def __init__(self, road: Any, view: np.ndarray, gap: float) -> None:
+        values = np.moveaxis(view * road.view_scale(), -1, 0)
+        self.ego = dict(zip(VIEW_FEATURES, values[:, :, 0], strict=True))
+        self.cars = dict(zip(VIEW_FEATURES, values[:, :, 1:], strict=True))
         self.present = self.cars["presence"] > 0
         self.speed = np.hypot(self.ego["vx"], self.ego["vy"])
-        self.gap, self.config = gap, batch.scenario.config
-        self.speeds = np.asarray(batch.blueprint.sample.action_type.target_speeds, float)
-        self.action = {name: index for index, name in enumerate(batch.action_names)}
+        self.road, self.gap, self.speeds = road, gap, road.speeds
+        self.action = road.blueprint.sample.action_type.actions_indexes
 
     def slowest(self) -> np.ndarray:
         return np.full(len(self.speed), self.action["SLOWER"])

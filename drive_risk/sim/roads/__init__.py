@@ -1,0 +1,12 @@
+"""The one table of roads: each `Road` class, with the ids that it runs. Nothing slow is imported.
+
+highway-env's ids get a compiled twin under `drive_risk/`. An id that is already there names a class of the
+road's own module.
+"""
+
+ROADS = {
+    "highway:Highway": ("highway-v0", "highway-fast-v0"),
+    "intersection:Intersection": ("intersection-v0", "intersection-v2"),
+    "two_way:TwoWay": ("two-way-v0",),
+    "overtaking:Overtaking": ("drive_risk/OvertakingRoad-v0",),
+}

@@ -1,0 +1,135 @@
+"""What the rest of the package may ask a road, and how a road is found."""
+
+from collections.abc import Callable
+from functools import cache, cached_property
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from drive_risk.errors import InputError
+from drive_risk.sim.kernels.sensors import VIEW_FEATURES
+from drive_risk.sim.roads import ROADS
+from drive_risk.sim.roads.cockpit import Cockpit
+
+if TYPE_CHECKING:
+    from drive_risk.sim.blueprint import Blueprint
+
+Columns = dict[str, np.ndarray]
+Info = dict[str, Any]
+
+
+class Road:
+    """A road that has no module. Those that have one override this, and define what is only declared here.
+
+    The kernels take `(scenes, slots, cars, chosen, settings)`, as `per_slot` makes them, and draw in
+    highway-env's order.
+    """
+
+    name: ClassVar[str | None] = None  # roads of one name have the same lanes and view
+    env_classes: ClassVar[tuple[type, ...]] = ()  # compiled; their subclasses get the view and the drivers
+    digest: ClassVar[str]  # `support.digest_of` those classes
+    chaotic = False  # rounding errors grow
+    has_junction = False  # at the origin
+    # Config keys: those that the arrival rate scales, with its power, and those that empty the road.
+    arrival_keys: ClassVar[dict[str, int]] = {"spawn_probability": 1, "vehicles_density": 1}
+    emptying: ClassVar[dict[str, int]] = {}
+
+    straight = False  # along x, which the view then measures from the ego
+    top_speed = 40.0  # m/s that the traffic stays below
+    # Scripted drivers, from a Cockpit to actions: cautious, reckless and rule-based. Then what they need.
+    drivers: tuple[Any, ...] = ()
+    driver_actions: ClassVar[set[str]] = {"FASTER", "LANE_LEFT"}
+    # What `DrivingState` cuts into bins, and `measure(ego, cars)`, which gives an array [n] for each.
+    edges: ClassVar[dict[str, tuple[float, ...]]] = {}
+    measure: Any
+
+    settings: Any = None  # a record, for the road's kernels
+    capacity: int  # the most cars that `start` places
+    arrivals = 0  # the most that `turn_over` adds
+    ego_collisions_only = False
+    start: Any  # place the ego and the cars of a new episode
+    turn_over: Any = None  # after a step: cars come and go, and the facts `at_exit` and `arrived` are set
+    redraw: Any  # also takes `sight`: draw the drivers of the cars that were seen, and the cars beyond
+    judge: Any  # highway-env's (reward, terminated), from FACTS
+    infos: Any  # and its `info` dicts, from FACTS and actions
+
+    def __init__(self, blueprint: "Blueprint") -> None:
+        self.blueprint, self.config = blueprint, blueprint.config
+
+    def prepare(self) -> None:
+        """Set `settings`, and whatever else the engine needs that depends on the config."""
+
+    def check(self, env: Any) -> None:
+        """Refuse a config that highway-env would run wrongly."""
+
+    def lacking(self) -> str | None:
+        """A setting that this road's kernels do not compute, as a phrase."""
+        return None
+
+    @classmethod
+    def view_scale(cls) -> np.ndarray:
+        along, across, speed, drift = (50.0, 4.0, 15.0, 4.0) if cls.straight else (20.0, 20.0, 8.0, 8.0)
+        scales = {"x": along, "ahead": along, "y": across, "right": across, "target_offset": 4.0}
+        scales |= {"vx": speed, "v_ahead": speed, "target_speed": speed, "vy": drift, "v_right": drift}
+        return np.array([scales.get(feature, 1.0) for feature in VIEW_FEATURES])
+
+    def driver(self, index: int, gap: float) -> Callable[[np.ndarray], np.ndarray]:
+        """One of `drivers`, as a function of views, with its margins scaled by `gap`."""
+
+        def drive(view: np.ndarray) -> np.ndarray:
+            return self.drivers[index](Cockpit(self, view, gap))
+
+        drive(np.zeros((1, 2, len(VIEW_FEATURES))))  # a driver that cannot drive here says so now
+        return drive
+
+    def shows_traffic(self, cars: Columns) -> Any:
+        """Which cars of a view are in sight for reasons that are not the ego's own doing."""
+        return True
+
+    @cached_property
+    def speeds(self) -> np.ndarray:
+        """The ego's target speeds."""
+        return np.asarray(self.blueprint.sample.action_type.target_speeds, float)
+
+    def reward_range(self, best: float) -> tuple[float, float]:
+        """The reward that highway-env's normalisation makes 0, and the span that it makes 1."""
+        if not self.config["normalize_reward"]:
+            return 0.0, 1.0
+        if best == self.config["collision_reward"]:
+            raise InputError("normalize_reward needs a collision_reward that differs from the best reward")
+        return self.config["collision_reward"], best - self.config["collision_reward"]
+
+
+@cache
+def all_roads() -> list[type[Road]]:
+    return [resolve_name(f"drive_risk.sim.roads.{place}") for place in ROADS]
+
+
+def road_of(env_class: type) -> type[Road]:
+    """The road that a highway-env class has or inherits."""
+    return next((road for c in env_class.mro() for road in all_roads() if c in road.env_classes), Road)
+
+
+def ramp(values: np.ndarray, limits: list[float]) -> np.ndarray:
+    """0 at the first limit and before it, 1 at the second and beyond."""
+    return np.minimum(np.maximum((values - limits[0]) / (limits[1] - limits[0]), 0.0), 1.0)
+
+
+def least(values: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """The least of each row's chosen values, inf if there is none: [n, cars] -> [n]."""
+    return np.where(among, values, np.inf).min(-1)
+
+
+def stock_infos(facts: np.ndarray, actions: list[Any], rewards: list[Info]) -> list[Info]:
+    """What every highway-env road reports, and `cost`."""
+    rows = zip(facts["speed"].tolist(), facts["crashed"].tolist(), actions, rewards, strict=True)
+    return [
+        {"speed": speed, "crashed": hit, "action": action, "rewards": terms, "cost": 1.0 if hit else 0.0}
+        for speed, hit, action, terms in rows
+    ]
+
+
+def rows_of(*columns: np.ndarray) -> Any:
+    """Tuples of Python floats."""
+    return zip(*[column.astype(float).tolist() for column in columns], strict=True)

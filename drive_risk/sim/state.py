@@ -1,0 +1,43 @@
+"""The state of a batch's episodes: plain values that copy together."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from drive_risk.sim.kernels import sensors
+from drive_risk.sim.records import CAR
+
+
+@dataclass
+class State:
+    """A SLOT for each episode, `[n]`, and its row of cars, `[n, places]`, of which the first `count` exist.
+
+    The engine's cars are VEHICLEs. highway-env keeps its drivers and its stream itself, and fills in CARs.
+    """
+
+    slots: np.ndarray
+    cars: np.ndarray
+
+    def take(self, chosen: np.ndarray) -> "State":
+        return State(self.slots.take(chosen), self.cars.take(chosen, axis=0))
+
+    def make_room(self, cars: int) -> None:
+        """Widen every row to at least `cars` places."""
+        if cars > self.cars.shape[1]:
+            wider = np.zeros((len(self.cars), cars + 4), self.cars.dtype)
+            wider[:, : self.cars.shape[1]] = self.cars
+            self.cars = wider
+
+    def cars_of(self, slot: int) -> np.ndarray:
+        return as_cars(self.cars[slot, : self.slots["count"][slot]])
+
+    def roles(self, chosen: np.ndarray) -> np.ndarray:
+        """The leading, crossing and oncoming car of each slot, `[slots, 3]`."""
+        cast = np.empty((len(chosen), len(sensors.ROLES)), np.int64)
+        sensors.cast_roles(self.slots, self.cars, chosen, cast)
+        return cast
+
+
+def as_cars(vehicles: np.ndarray) -> np.ndarray:
+    """A copy of the public part."""
+    return vehicles[list(CAR.names or ())].astype(CAR)
