@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 from highway_env.envs.common.abstract import AbstractEnv
+from highway_env.envs.common.graphics import EnvViewer
 from stable_baselines3.common.vec_env import SubprocVecEnv
 
 from drive_risk.envs.actions import valid_actions
@@ -97,7 +98,23 @@ class Seat:
         return shots
 
     def render(self) -> Any:
-        return self._env.render() if self._env.render_mode == "rgb_array" else None
+        core, mode = self._core, self._core.render_mode
+        if "rgb_array" not in core.metadata.get("render_modes", ()) and mode != "rgb_array":
+            return None
+        if isinstance(core, AbstractEnv) and mode != "rgb_array":  # its own viewer would open a window
+            viewer = EnvViewer(core, core.config | {"offscreen_rendering": True})
+            viewer.display()
+            return viewer.get_image()
+        core.render_mode = "rgb_array"
+        try:
+            return self._env.render()
+        finally:
+            core.render_mode = mode
+
+    def frame_rate(self) -> float | None:
+        if isinstance(self._core, AbstractEnv):  # whose `render_fps` is twice real time
+            return self._core.config["policy_frequency"]
+        return self._env.metadata.get("render_fps")
 
 
 class EnvSlots(Slots):
@@ -145,8 +162,12 @@ class EnvSlots(Slots):
         return None if masks[0] is None else np.array(masks)
 
     def render(self) -> Any:
-        """The picture of slot 0, or None unless its `render_mode` is "rgb_array"."""
+        """The picture of slot 0, or None if the env draws none."""
         return self._each("render", [0])[0]
+
+    def frame_rate(self) -> float | None:
+        """The env's steps per second, if it tells."""
+        return self._each("frame_rate", [0])[0]
 
     def release(self) -> None:
         self._each("release", range(self.n))

@@ -95,7 +95,7 @@ def return_strips(entries: Sequence[Entry]) -> dict[str, Any]:
         tops = height - heights.cumsum(axis=0)
         bars = [
             {
-                "outcome": OUTCOMES[o],
+                "outcome": entry.ending(OUTCOMES[o]),
                 "x": x(edges[b]),
                 "y": tops[o, b].round(2),
                 "height": heights[o, b].round(2),

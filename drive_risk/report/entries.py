@@ -11,9 +11,8 @@ from drive_risk.envs.baselines import BASELINES
 from drive_risk.envs.scenario import Scenario
 from drive_risk.errors import InputError
 from drive_risk.evaluation import Estimate, Evaluation
-from drive_risk.evaluation.aggregation import means_over_runs
+from drive_risk.evaluation.aggregation import mean_over_runs, means_over_runs, told_apart
 from drive_risk.evaluation.formatting import shown
-from drive_risk.evaluation.metrics import progress_metric
 
 CROWD = 8  # with more policies than this on a scenario, only the best of each family is shown in full
 
@@ -40,6 +39,14 @@ class Entry:
         """Every figure that was measured, averaged over the runs."""
         return means_over_runs(self.runs)
 
+    def figure(self, key: str) -> Estimate:
+        """One of `metrics`, or the accident rate."""
+        return self.metrics.get(key) or mean_over_runs(self.runs, key)
+
+    def ending(self, outcome: str) -> str:
+        """`outcome`, or "ended" where the env does not tell that one from others."""
+        return outcome if f"{outcome}_rate" in self.metrics else "ended"
+
     def pooled(self, *columns: str) -> pd.DataFrame:
         """These columns of the episodes of all runs."""
         return pd.concat([run.episodes[list(columns)] for run in self.runs], ignore_index=True)
@@ -47,7 +54,7 @@ class Entry:
 
 @dataclass
 class Section:
-    """One scenario and the policies that drove it. Episodes from a `SafetyMonitor` have no scenario."""
+    """One scenario or env, and the policies that drove it."""
 
     title: str
     scenario: Scenario | None
@@ -61,10 +68,19 @@ class Section:
         """Those of `keys` that get a column here."""
         return shown(keys, [entry.metrics for entry in self.entries])
 
+    def has(self, key: str) -> bool:
+        """Whether every entry has this metric."""
+        return all(key in entry.metrics for entry in self.entries)
+
+    @property
+    def danger(self) -> str:
+        """The metric that caution lowers here."""
+        return "accident_rate" if self.shown(["offroad_rate"]) else "collision_rate"
+
     @property
     def progress(self) -> str:
         """The metric that caution costs here."""
-        return progress_metric(self.scenario)
+        return self.entries[0].runs[0].progress_metric
 
     @property
     def crowded(self) -> bool:
@@ -103,6 +119,7 @@ def sections_of(evaluations: Sequence[Evaluation]) -> list[Section]:
         raise InputError("a report needs one or more results of `evaluate`")
     if len({result.confidence for result in evaluations}) > 1:
         raise InputError("the evaluations in a report must have the same confidence; see `Evaluation.at`")
+    evaluations = told_apart(evaluations)
     names = sorted(dict.fromkeys(result.name for result in evaluations), key=_is_baseline)
     families = list(dict.fromkeys(map(family_of, names)))
     sections: list[Section] = []
@@ -120,9 +137,14 @@ def _is_baseline(name: str) -> bool:
     return name.partition(":")[0] in BASELINES
 
 
+def _title(result: Evaluation) -> str:
+    """Returns and endings that wrappers changed must not pass for the scenario's own."""
+    return (result.place or "Monitored episodes") + (", changed by wrappers" if result.altered else "")
+
+
 def _section_for(result: Evaluation, sections: list[Section]) -> Section:
-    title = result.scenario.name if result.scenario else "Monitored episodes"
-    namesakes = [s for s in sections if (s.scenario and s.scenario.name) == (result.scenario and title)]
+    title = _title(result)
+    namesakes = [s for s in sections if _title(s.entries[0].runs[0]) == title]
     for section in namesakes:
         if section.entries[0].runs[0].same_task(result):
             return section

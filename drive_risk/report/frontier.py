@@ -23,13 +23,14 @@ def frontier(section: Section) -> dict[str, Any]:
     """
     entries, key = section.entries, section.progress
     width, height = CROWDED_SIZE if section.crowded else SIZE
-    rates, gains = _figures(entries, "collision_rate"), _figures(entries, key)
+    rates, gains = _figures(entries, section.danger), _figures(entries, key)
     unseen = rates[:, 0] == 0
     rates[unseen, 0] = rates[unseen, 2]
     widest = min(1.0, 1.3 * rates[:, 2].max())
     x = Axis(rates[:, 0].min() / 2.5, widest, LEFT + INSET, width - RIGHT, "%", "log")
 
-    least, most = _bulk(gains[:, 0]) if section.crowded else (gains.min(), gains.max())
+    finite = gains[np.isfinite(gains)]
+    least, most = _bulk(gains[:, 0]) if section.crowded else (finite.min(), finite.max())
     sunk, floor = gains[:, 0] < least, height - BOTTOM - INSET
     low, high = padded(least, most, 0.08)
     bounds, unit = METRICS[key].bounds, "%" if key == "success_rate" else ""
@@ -60,7 +61,7 @@ def frontier(section: Section) -> dict[str, Any]:
 
 def _figures(entries: Sequence[Entry], key: str) -> np.ndarray:
     """Value, low and high, [entries, 3]."""
-    return np.array([(found.value, found.low, found.high) for found in (e.metrics[key] for e in entries)])
+    return np.array([(found.value, found.low, found.high) for found in (e.figure(key) for e in entries)])
 
 
 def _bulk(gains: np.ndarray) -> tuple[float, float]:

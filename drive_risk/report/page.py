@@ -15,11 +15,12 @@ from drive_risk.envs.batch import Batch
 from drive_risk.errors import InputError, unknown_name
 from drive_risk.evaluation import METRICS, Evaluation, Policy
 from drive_risk.evaluation.audit import Audit, audit
-from drive_risk.evaluation.formatting import figures_text, shown, style
+from drive_risk.evaluation.formatting import FIGURES, figures_text, shown, style
 from drive_risk.evaluation.metrics import NEAR_MISS_TTC
 from drive_risk.files import replacing
 from drive_risk.limits import check_count
 from drive_risk.report import charts, scenes
+from drive_risk.report.clips import can_replay, clips
 from drive_risk.report.data_files import check_report_path, write_csv, write_json
 from drive_risk.report.entries import CROWD, Entry, Section, best_of, sections_of
 from drive_risk.report.frontier import frontier
@@ -83,6 +84,7 @@ def write_report(
         entries=sorted(entries.values(), key=lambda entry: entry.number),
         overview=shared and len(sections) > 1,
         lead=lead,
+        traffic=any(section.has("mean_speed") for section in sections),
         headline=shown(HEADLINE if "mean_speed" in lead.metrics else COLUMNS, [lead.metrics]),
         first=first.entries[0].runs[0],
         training=_training(sections, entries, histories),
@@ -129,7 +131,7 @@ def _drivers(policies: Mapping[str, Policy], entries: Mapping[str, Entry]) -> Ma
 
 def _replayed(section: Section, drivers: Mapping[str, Policy]) -> list[Entry]:
     """The entries to animate and audit. Both are slow, so in a crowd only the best one is."""
-    able = [entry for entry in section.entries if entry.name in drivers and section.scenario is not None]
+    able = [entry for entry in section.entries if entry.name in drivers and can_replay(entry.runs[0])]
     return [best_of(able)] if able and section.crowded else able
 
 
@@ -166,7 +168,7 @@ def _audits(
         (section, entry)
         for section in sections
         for entry in _replayed(section, drivers)
-        if steps and entry.runs[0].backend == "compiled"
+        if steps and entry.runs[0].backend == "compiled" and not entry.runs[0].altered
     ]
     console = Console(stderr=True)
     shown = track(due, "Auditing on highway-env", console=console, transient=True, disable=not progress_bar)
@@ -176,16 +178,11 @@ def _audits(
 def _view(section: Section, drivers: Mapping[str, Policy]) -> dict[str, Any]:
     """Everything that the page shows about one scenario."""
     lanes: scenes.Lanes = []
-    reels = []
     if section.scenario is not None:
         backend = section.entries[0].runs[0].backend
         with closing(Batch(section.scenario, 1, backend=backend, n_threads=1)) as batch:
             lanes = batch.lanes()
-    for entry in _replayed(section, drivers):
-        run = entry.runs[0]
-        assert run.scenario is not None
-        with closing(Batch(run.scenario, 1, backend=run.backend, n_threads=1, record=True)) as batch:
-            reels.append((entry, scenes.clips(drivers[entry.name], run, batch, CLIPS)))
+    reels = [(e, clips(drivers[e.name], e.runs[0], CLIPS)) for e in _replayed(section, drivers)]
     road = {
         "straight": scenes.is_straight(lanes),
         "lanes": [e.round(2).tolist() for e in scenes.outlines(lanes)],
@@ -194,13 +191,14 @@ def _view(section: Section, drivers: Mapping[str, Policy]) -> dict[str, Any]:
     return {
         "section": section,
         "columns": section.shown(COLUMNS),
-        "overview": section.shown(("collision_rate", "offroad_rate", section.progress)),
+        "overview": section.shown(("collision_rate", "offroad_rate", "mean_cost", section.progress)),
         "measured": [key for key in METRICS if any(key in entry.metrics for entry in section.entries)],
         "notes": list(dict.fromkeys(filter(None, notes))),
-        "frontier": frontier(section),
+        "frontier": frontier(section) if section.has("collision_rate") else None,
         "returns": charts.return_strips(section.featured),
         "crashes": scenes.crash_maps(section.featured, lanes),
         "reels": reels,
+        "lost": [e.name for e in section.entries if e.name in drivers and not can_replay(e.runs[0])],
         "road": road,
         "sources": _sources(section),
     }
@@ -213,7 +211,8 @@ def _sources(section: Section) -> dict[str, list[str]]:
         run = entry.runs[0]
         seeds = run.episodes["seed"]
         which = "Episodes not all seeded" if seeds.min() < 0 else f"Seeds {seeds.min()} to {seeds.max()}"
-        sources.setdefault(f"{which}, {run.backend} backend", []).append(entry.name)
+        wrappers = f", under {', '.join(run.origin.wrappers)}" if run.origin and run.origin.wrappers else ""
+        sources.setdefault(f"{which}, {run.backend} backend{wrappers}", []).append(entry.name)
     return sources
 
 
@@ -227,7 +226,7 @@ def _template() -> Any:
     environment.filters["count"] = "{:,}".format
     environment.filters["pretty"] = lambda value: json.dumps(value, indent=2, default=str, ensure_ascii=False)
     environment.globals.update(
-        METRICS=METRICS,
+        METRICS=FIGURES,
         style=style,
         figures_text=figures_text,
         TAIL=charts.MARKED_TAIL,

@@ -1,25 +1,24 @@
 """One seed as a real-time GIF or MP4, drawn without a screen."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from PIL import Image
 
 from drive_risk.envs.batch import Batch
 from drive_risk.errors import InputError, import_extra
 from drive_risk.evaluation import Evaluation, Policy
 from drive_risk.evaluation.drivers import policy_name
-from drive_risk.evaluation.rollout import evaluation_of, open_stage
-from drive_risk.evaluation.stage import EnvLike, Request
-from drive_risk.evaluation.trace import Moment, trace
+from drive_risk.evaluation.stage import EnvLike
+from drive_risk.evaluation.trace import Moment
 from drive_risk.files import replacing
 from drive_risk.report import dashboard
+from drive_risk.report.footage import Footage, film
 
 HOLD_SECONDS = 2  # on the last frame
+MIN_WIDTH = 400  # pixels that the caption needs
 MAX_GIF_FRAMES = 2000  # a GIF is built in memory
 MAX_GIF_RATE = 50  # frames a second; viewers slow down anything faster
 
@@ -37,6 +36,7 @@ def write_replay(
 ) -> Evaluation:
     """Film the episode of `seed` into `path`, a `.gif` or `.mp4`, and return its evaluation.
 
+    `scenario` is anything that `evaluate` takes; an env that no scenario describes draws its own pictures.
     `disturbances` imposes one of the scenario's on each of the first steps, by index. A model with
     `return_distribution` and `action_risks`, such as Sentinel, has them drawn beside the road.
     """
@@ -44,57 +44,60 @@ def write_replay(
     writer = {".gif": _write_gif, ".mp4": _write_mp4}.get(path.suffix.lower())
     if writer is None:
         raise InputError(f"a replay's file name must end in .gif or .mp4, unlike {path}")
-    name = policy_name(policy) if name is None else name
-    with open_stage(policy, scenario, Request(1, None, config, backend, n_threads=1, record=True)) as stage:
-        moments, record = trace(stage, seed, () if disturbances is None else disturbances)
-        result = evaluation_of(record, stage, scenario, name=name)
-    assert stage.scenario is not None
-    with closing(Batch(stage.scenario, 1, backend=stage.backend, n_threads=1)) as batch:
-        batch.reset()
-        episodes, found = result.episodes, batch.scenario
-        title = f"{name} on {found.name}, seed {seed}"
+    title = policy_name(policy) if name is None else name
+    imposed, named = () if disturbances is None else disturbances, name is not None or isinstance(policy, str)
+    with film(policy, scenario, seed, imposed, config, backend, name=title, named=named) as footage:
+        if footage.is_blank:
+            raise InputError(
+                f'{footage.result.place} draws no pictures; it needs the render mode "rgb_array"'
+            )
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(path) as scratch:
-                pictures = _pictures(policy, batch, moments, title, _ending(episodes.iloc[0]))
-                writer(scratch, pictures, found.config["simulation_frequency"])
+                writer(scratch, _pictures(policy, footage), footage.rate)
         except OSError as error:
             raise InputError(f"cannot write {path}: {error.strerror or error}") from error
-    return result
+    return footage.result
 
 
-def _ending(episode: pd.Series) -> str:
-    if episode["outcome"] == "collision":
+def _ending(result: Evaluation) -> str:
+    episode = result.episodes.iloc[0]
+    if episode["outcome"] == "collision" and result.has("impact_speed"):
         return f"collision: {episode['collision_kind']}, {episode['impact_speed']:.1f} m/s"
-    return episode["outcome"]
+    return episode["outcome"] if result.has(f"{episode['outcome']}_rate") else f"return {episode['return']:g}"
 
 
-def _pictures(
-    policy: Any, batch: Batch, moments: list[Moment], title: str, ending: str
-) -> Iterator[Image.Image]:
-    """A picture per simulation frame: the caption above the road, and the panel beside or below it."""
-    rate, shown = batch.scenario.config["simulation_frequency"], 0
-    explains = hasattr(policy, "return_distribution") and hasattr(policy, "action_risks")
-    for moment in moments:
-        backdrop = None
-        for cars in moment.frames:
-            road = _road(batch, cars)
-            if backdrop is None:
-                backdrop = _backdrop(road.size, policy if explains else None, moment, batch.action_names)
-            shown += 1
-            speed = cars["speed"][cars["is_ego"]][0]
-            status = f"{shown / rate:4.1f} s    {speed:4.1f} m/s    {moment.action_name(batch.action_names)}"
-            last = moment is moments[-1] and cars is moment.frames[-1]
-            event = ending if last else moment.disturbance.replace("_", " ")
-            picture = backdrop.copy()
-            picture.paste(
-                dashboard.caption(picture.width, title, status, event, event.startswith("collision"))
-            )
-            picture.paste(road, (0, dashboard.CAPTION_HEIGHT))
-            yield picture
+def _views(footage: Footage) -> list[tuple[Moment, np.ndarray | None]]:
+    """Each frame's moment, with its cars if there is traffic."""
+    if footage.batch is None:
+        return [(moment, moment.frames[-1] if moment.frames else None) for moment in footage.moments]
+    return [(moment, cars) for moment in footage.moments for cars in moment.frames]
 
 
-def _road(batch: Batch, cars: np.ndarray) -> Image.Image:
+def _pictures(policy: Any, footage: Footage) -> Iterator[Image.Image]:
+    """A picture per frame: the caption above the scene, and the panel beside or below it."""
+    result, views, names = footage.result, _views(footage), footage.action_names
+    title = f"{result.name} on {result.place}, seed {result.episodes['seed'].item()}"
+    model = policy if hasattr(policy, "return_distribution") and hasattr(policy, "action_risks") else None
+    latest = None
+    for shown, (moment, cars) in enumerate(views, 1):
+        scene = _scene(footage.batch, moment, cars)
+        if moment is not latest:
+            backdrop, latest = _backdrop(scene.size, model, moment, names), moment
+        speed = "" if cars is None else f"{cars['speed'][cars['is_ego']][0]:4.1f} m/s    "
+        action = moment.action_name(names) if names else f"action {moment.action_name(names)}"
+        status = f"{shown / footage.rate:4.1f} s    {speed}{action}"
+        event = _ending(result) if shown == len(views) else moment.disturbance.replace("_", " ")
+        picture = backdrop.copy()
+        alarm = event.startswith(("collision", "offroad"))
+        picture.paste(dashboard.caption(picture.width, title, status, event, alarm))
+        picture.paste(scene, (0, dashboard.CAPTION_HEIGHT))
+        yield picture
+
+
+def _scene(batch: Batch | None, moment: Moment, cars: np.ndarray | None) -> Image.Image:
+    if batch is None:
+        return Image.fromarray(np.ascontiguousarray(moment.picture)).convert("RGB")
     pixels = batch.render(0, cars)
     if pixels is None or not pixels.any():
         raise InputError("highway-env drew a blank frame; unset SDL_VIDEODRIVER, or set it to offscreen")
@@ -103,7 +106,7 @@ def _road(batch: Batch, cars: np.ndarray) -> Image.Image:
 
 def _backdrop(road: tuple[int, int], model: Any, moment: Moment, names: Sequence[str]) -> Image.Image:
     """A picture with room for the caption and the road, and with the model's panel, if there is a model."""
-    (width, height), top = road, dashboard.CAPTION_HEIGHT
+    width, height, top = max(road[0], MIN_WIDTH), road[1], dashboard.CAPTION_HEIGHT
     if model is None:
         return _blank(width, top + height)
     outlook = dashboard.Outlook.of(model, moment.observation)
@@ -111,7 +114,10 @@ def _backdrop(road: tuple[int, int], model: Any, moment: Moment, names: Sequence
     below = width > 2 * height
     corner = (0, top + height) if below else (width, top)
     size = (width, least) if below else (dashboard.PANEL_WIDTH, max(height, least))
-    labels = list(names) or [f"action {action}" for action in range(len(outlook.scores))]
+    fitting = (
+        len(names) == len(outlook.scores) and moment.action == moment.applied
+    )  # unless a wrapper maps them
+    labels = list(names) if fitting else [f"action {action}" for action in range(len(outlook.scores))]
     backdrop = _blank(corner[0] + size[0], corner[1] + size[1])
     backdrop.paste(dashboard.panel(size, outlook, labels, int(moment.action)), corner)
     return backdrop

@@ -1,4 +1,4 @@
-"""The road seen from above: where collisions happen, and episodes for the page's player."""
+"""The road seen from above, and where on it collisions happen."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,15 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from drive_risk.envs.batch import Batch
-from drive_risk.evaluation import Evaluation, Policy
-from drive_risk.evaluation.rollout import open_stage
-from drive_risk.evaluation.stage import Request
-from drive_risk.evaluation.trace import Moment, trace
 from drive_risk.report.charts import Axis, points
 from drive_risk.report.entries import Entry
 from drive_risk.sim.records import COLLISION_KINDS
-from drive_risk.wrappers.episode_log import episode_dict
 
 Lanes = Sequence[tuple[np.ndarray, float]]
 
@@ -24,9 +18,6 @@ MAX_ZOOM = 6.0  # pixels per metre
 MAX_DOTS = 400
 STRAYS = 0.01  # the share of collisions that may lie beyond each side of a map
 STRAIGHT_WIDTH = 40.0  # m; a road network no wider than this is drawn as one long road
-SIGHT = 75.0  # m; the player shows no car further than this from the ego
-DRAWN = ("x", "y", "heading", "half_length", "half_width", "crashed")
-MAX_CLIP_SECONDS = 60  # of a longer episode the player shows the end
 
 
 def is_straight(lanes: Lanes) -> bool:
@@ -88,45 +79,3 @@ def _crash_map(entry: Entry, rows: pd.DataFrame, x: Axis, y: Axis) -> dict[str, 
     counts = rows["collision_kind"].value_counts()
     kinds = [(COLLISION_KINDS.index(kind), kind, count) for kind, count in counts.items() if count]
     return {"entry": entry, "total": len(rows), "dots": list(dots), "kinds": kinds}
-
-
-def clips(policy: Policy, result: Evaluation, batch: Batch, count: int) -> list[dict[str, Any]]:
-    """Play the worst episodes of `result` again on a recording batch, for the player.
-
-    A frame lists its cars, the ego first, as `DRAWN` in hundredths of a metre or radian; `crashed` is 0 or 1.
-    `differs` marks a replay that did not end as the evaluated episode did.
-    """
-    found = []
-    for row in result.worst(count).to_dict("records"):
-        moments, record = _traced(policy, result, row["seed"])
-        replayed = episode_dict(record[0])
-        rate = batch.scenario.config["simulation_frequency"]
-        frames = [
-            {"cars": _cars(cars), "speed": round(float(cars["speed"][cars["is_ego"]][0]), 1), "step": step}
-            for step, moment in enumerate(moments)
-            for cars in moment.frames
-        ]
-        skipped = max(0, len(frames) - round(MAX_CLIP_SECONDS * rate))
-        steps = [
-            " · ".join(filter(None, (m.action_name(batch.action_names), m.disturbance))) for m in moments
-        ]
-        motion = {"rate": rate, "skipped": skipped, "steps": steps, "frames": frames[skipped:]}
-        differs = (replayed["outcome"], replayed["length"]) != (row["outcome"], row["length"])
-        found.append({"episode": row, "differs": differs, "motion": motion})
-    return found
-
-
-def _traced(policy: Policy, result: Evaluation, seed: int) -> tuple[list[Moment], np.ndarray]:
-    named, env = result.env is None, result.env or result.scenario
-    assert env is not None
-    request = Request(backend=result.backend if named else "auto", n_threads=1, record=True)
-    with open_stage(policy, env, request) as stage:
-        return trace(stage, seed)
-
-
-def _cars(cars: np.ndarray) -> list[list[int]]:
-    ego = cars[cars["is_ego"]][0]
-    near = cars[np.hypot(cars["x"] - ego["x"], cars["y"] - ego["y"]) <= SIGHT]
-    near = near[np.argsort(~near["is_ego"], kind="stable")]
-    table = np.column_stack([*(100 * near[name] for name in DRAWN[:-1]), near["crashed"]])
-    return np.rint(table).astype(int).tolist()

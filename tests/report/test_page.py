@@ -4,10 +4,13 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import gymnasium as gym
+import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from drive_risk import Evaluation, evaluate
+from drive_risk.envs.gym_env import DrivingEnv
 from drive_risk.errors import InputError
 from drive_risk.report import write_report
 
@@ -182,3 +185,53 @@ def test_off_road_shows_wherever_it_occurs(browser, results, tmp_path):
     assert "Off road\n25%" in page.inner_text(".headline")
     places = ("#overview", "#scenario-1 .results", "#training", "#scenario-2 .results")
     assert [page.inner_text(place).lower().count("off road") for place in places] == [1, 1, 1, 0]
+
+
+def steady(action):
+    return lambda obs: np.full(len(obs), action)
+
+
+def test_policies_that_only_share_a_default_name_keep_their_own_rows(tmp_path):
+    results = [run(steady(action), place) for place in ("intersection", "overtaking") for action in (0, 2)]
+    content = json.loads(write_report(tmp_path / "a.html", results).with_suffix(".json").read_text())
+    assert [row["policy"] for row in content["results"]] == 2 * ["function", "function #2"]
+    rates = [row["metrics"]["collision_rate"]["value"] for row in content["results"]]
+    assert rates == [result.collision_rate.value for result in results]
+
+
+def test_an_env_without_traffic_shows_only_what_was_measured(browser, tmp_path):
+    result = run(steady(0), "CartPole-v1", name="push")
+    page, problems = browser.new_page(offline=True, reduced_motion="reduce"), []
+    page.on("pageerror", problems.append)
+    page.goto(write_report(tmp_path / "a.html", result, policies={"push": steady(0)}).as_uri())
+    text = page.locator("body > :not(script)").all_text_contents()
+    assert not [
+        word for word in ("ollision", "uccess", "imeout", "peed", "Audit", "nan") if word in str(text)
+    ]
+    assert result.mean_return.parts()[0] in page.inner_text(".headline") and not problems
+    assert page.locator(".clip img").evaluate_all("all => all.map(img => img.naturalWidth)") == [400] * 3
+    assert "collision" not in (tmp_path / "a.csv").read_text()
+
+
+def test_clips_and_the_audit_step_the_users_wrappers(tmp_path):
+    env = DrivingEnv("intersection")
+    flat_out = gym.wrappers.TransformAction(env, lambda action: 2, env.action_space)
+    result = run(steady(0), flat_out, name="mine", episodes=10)
+    assert result.collision_rate.value > 0
+    html = write_report(tmp_path / "a.html", result, policies={"mine": steady(0)}, audit_steps=2).read_text()
+    assert "2 of 2 episodes ended the same way" in html
+    assert "impact at" in html and "ends otherwise" not in html
+    result.save(tmp_path / "saved")
+    html = write_report(
+        tmp_path / "a.html", Evaluation.load(tmp_path / "saved"), policies={"mine": steady(0)}
+    )
+    assert "No episode of mine is replayed" in html.read_text() and "Not audited" in html.read_text()
+
+
+def test_returns_that_a_wrapper_changed_do_not_pass_for_the_scenarios(results, tmp_path):
+    doubled = run(
+        steady(2), gym.wrappers.TransformReward(DrivingEnv("intersection"), lambda r: 2 * r), episodes=3
+    )
+    path = write_report(tmp_path / "a.html", [results[1], doubled], policies={"function": steady(2)})
+    titles = [row["scenario"] for row in json.loads(path.with_suffix(".json").read_text())["results"]]
+    assert titles == ["intersection", "intersection, changed by wrappers"]

@@ -1,7 +1,9 @@
+import gymnasium as gym
 import imageio.v2 as imageio
 import numpy as np
 import pandas as pd
 import pytest
+from highway_env.envs import HighwayEnvFast
 from PIL import Image, ImageColor, ImageSequence
 
 from drive_risk import Sentinel, evaluate, make_vec_env
@@ -74,3 +76,44 @@ def test_mistakes_leave_no_file(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="blank frame"):
         write_replay(tmp_path / "a.gif", "reckless", "highway", seed=0)
     assert not list(tmp_path.iterdir())
+
+
+def test_an_env_without_traffic_is_filmed_by_its_own_render(tmp_path):
+    env = gym.make("CartPole-v1", render_mode="rgb_array")
+    env.reset(seed=3)
+    steps = 1
+    while not env.step(0)[2]:
+        steps += 1
+    unlit = gym.make("CartPole-v1")
+    for given in ("CartPole-v1", unlit):
+        result = write_replay(tmp_path / "a.gif", lambda obs: [0], given, seed=3)
+        with Image.open(tmp_path / "a.gif") as gif:
+            milliseconds = sum(frame.info["duration"] for frame in ImageSequence.Iterator(gif))
+            assert steps == result.returns[0] == (milliseconds - 2000) / 20
+            last = np.array(gif.convert("RGB"), float)[dashboard.CAPTION_HEIGHT :]
+        assert np.abs(last - env.render()).mean() < 1
+    assert unlit.render_mode is None
+
+
+def test_an_env_that_cannot_draw_is_refused(tmp_path):
+    env = gym.make("CartPole-v1")
+    env.unwrapped.metadata = {}
+    with pytest.raises(InputError, match="draws no pictures"):
+        write_replay(tmp_path / "a.gif", lambda obs: [0], env, seed=0)
+    assert not list(tmp_path.iterdir())
+
+
+class OwnRoad(HighwayEnvFast):
+    pass
+
+
+@pytest.mark.parametrize("make", [lambda config: gym.make("highway-fast-v0", config=config), OwnRoad])
+def test_a_replay_steps_the_users_wrappers(tmp_path, make):
+    def braking():
+        env = make(SHORT | {"vehicles_count": 3})
+        return gym.wrappers.TransformAction(env, lambda action: SLOWER, env.action_space)
+
+    played = write_replay(tmp_path / "a.gif", lambda obs: [3], braking, seed=0)
+    assert played.mean_speed.value < 22
+    with Image.open(tmp_path / "a.gif") as gif:
+        assert np.array(gif.convert("RGB"))[dashboard.CAPTION_HEIGHT :].std() > 10

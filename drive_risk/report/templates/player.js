@@ -1,5 +1,5 @@
 "use strict";
-// Plays each clip from scenes.py on its canvas, in real time, while it is on screen.
+// Plays each clip from clips.py on its canvas or image, in real time, while it is on screen.
 
 const HOLD = 1.5; // s on the last frame, before the clip starts again
 const POST_SPACING = 10; // m between the roadside marks that show motion on a straight road
@@ -63,11 +63,11 @@ function drawFrame(canvas, road, cars) {
 
 function setUpClip(clip, road) {
   const { rate, skipped, steps, frames } = JSON.parse(clip.dataset.motion);
-  const [canvas, button, slider, status] = ["canvas", "button", "input", ".status"].map((s) => clip.querySelector(s));
+  const [canvas, button, slider, status] = ["canvas, img", "button", "input", ".status"].map((s) => clip.querySelector(s));
   const last = frames.length - 1;
   let timer = null;
   let wanted = !matchMedia("(prefers-reduced-motion: reduce)").matches;
-  const impact = frames.findIndex((frame) => frame.cars[0].at(-1));
+  const impact = frames.findIndex((frame) => frame.cars?.[0].at(-1));
   let position = impact < 0 ? last : impact;
 
   function show() {
@@ -75,8 +75,10 @@ function setUpClip(clip, road) {
     const frame = frames[index];
     slider.value = index;
     const seconds = ((skipped + index + 1) / rate).toFixed(1);
-    status.textContent = `${seconds} s · ${frame.speed.toFixed(1)} m/s · ${steps[frame.step]}`;
-    drawFrame(canvas, road, frame.cars);
+    const speed = frame.cars ? `${frame.speed.toFixed(1)} m/s · ` : "action ";
+    status.textContent = `${seconds} s · ${speed}${steps[frame.step]}`;
+    if (frame.cars) drawFrame(canvas, road, frame.cars);
+    else canvas.src = frame.picture;
   }
 
   function run(playing) {
