@@ -140,7 +140,7 @@ def agreement(found: "Agreement") -> None:
     if len(found.differing_seeds):
         more = ", ..." if len(found.differing_seeds) > MAX_LISTED else ""
         print(f"Seeds that differ: {', '.join(map(str, found.differing_seeds[:MAX_LISTED]))}{more}")
-    print("The backends agree." if found.ok else "The backends disagree; use --backend highway-env.")
+    print(found.verdict)
 
 
 def _frame(texts: "pd.DataFrame") -> None:

@@ -1,7 +1,7 @@
 """Figures over several training runs of one agent, and which evaluations count as such runs."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,15 +9,16 @@ from scipy import stats
 
 from drive_risk.evaluation.estimate import Estimate
 from drive_risk.evaluation.formatting import FIGURES
-from drive_risk.evaluation.intervals import Bounds
+from drive_risk.evaluation.intervals import Bounds, rate_upper_bound
 from drive_risk.evaluation.result import TOP_SPEED, Evaluation
 
 SKEW_ALLOWANCE = 1.5  # see `run_margin`
+TAIL_FACTORS = {"var": 10.0, "cvar": 3.0}  # see `tail_margins`; VaR gives no warning before it jumps
 
 
 def means_over_runs(runs: Sequence[Evaluation]) -> dict[str, Estimate]:
     """Every metric that all of `runs` measured, averaged over them."""
-    return {key: mean_over_runs(runs, key) for key in runs[0].metrics if all(key in r.metrics for r in runs)}
+    return {key: mean_over_runs(runs, key) for key in runs[0].metrics if all(run.has(key) for run in runs)}
 
 
 def mean_over_runs(runs: Sequence[Evaluation], key: str) -> Estimate:
@@ -25,7 +26,7 @@ def mean_over_runs(runs: Sequence[Evaluation], key: str) -> Estimate:
 
     A run that has no value, such as an impact speed without a collision, is left out.
     """
-    found = [run.metrics[key] for run in runs]
+    found = [run.metrics.get(key) or getattr(run, key) for run in runs]
     defined = [estimate for estimate in found if not math.isnan(estimate.value)]
     if len(runs) == 1 or not defined:
         return found[0]
@@ -35,7 +36,8 @@ def mean_over_runs(runs: Sequence[Evaluation], key: str) -> Estimate:
     if math.isinf(mean.value):
         return replace(mean, low=least)
     margin = run_margin([estimate.value for estimate in defined], runs[0].confidence)
-    return clipped(widened(mean, margin), (least, most))
+    wide = widened(widened(mean, margin, margin), *tail_margins(runs, key, runs[0].confidence))
+    return clipped(wide, (least, most))
 
 
 def average(estimates: Sequence[Estimate]) -> Estimate:
@@ -58,9 +60,27 @@ def run_margin(values: Sequence[float] | np.ndarray, confidence: float) -> float
     return float(student * (1 + SKEW_ALLOWANCE / math.sqrt(k)))
 
 
-def widened(found: Estimate, margin: float) -> Estimate:
+def tail_margins(runs: Sequence[Evaluation], key: str, confidence: float) -> tuple[float, float]:
+    """How far below and above the mean of a VaR or CVaR it may lie because of runs that were not seen.
+
+    These figures jump when a run's failures fill the tail, so runs that agree say little about the next. One
+    that fails several times as often, or as seldom, has the figure that these have at a level so much
+    lower, or higher. Such runs get the greatest share that all of these may have missed.
+    """
+    kind, _, level = key.partition("_")
+    if kind not in TAIL_FACTORS or len(runs) == 1:
+        return 0.0, 0.0
+    worse, seen, better = (
+        np.mean([getattr(run, kind)(min(float(level) * factor, 1.0)).value for run in runs])
+        for factor in (1 / TAIL_FACTORS[kind], 1, TAIL_FACTORS[kind])
+    )
+    missed = rate_upper_bound(0, len(runs), (1 - confidence) / 2)
+    return float(missed * (seen - worse)), float(missed * (better - seen))
+
+
+def widened(found: Estimate, down: float, up: float) -> Estimate:
     """Add an independent source of error to each side, in quadrature."""
-    below, above = math.hypot(found.value - found.low, margin), math.hypot(found.high - found.value, margin)
+    below, above = math.hypot(found.value - found.low, down), math.hypot(found.high - found.value, up)
     return replace(found, low=found.value - below, high=found.value + above)
 
 
@@ -74,6 +94,27 @@ def possible_range(runs: Sequence[Evaluation], key: str) -> Bounds:
     """What the metric `key` can be, for any run on this task."""
     if key == "mean_speed":
         return 0.0, max(TOP_SPEED, *(float(run.episodes["mean_speed"].max()) for run in runs))
+    if key == "mean_cost" and any(run.cost_bounds[0] < 0 for run in runs):
+        return -math.inf, math.inf
     bounds = FIGURES[key].bounds
     is_return = key == "mean_return" or "var_" in key
     return (runs[0].return_range or bounds) if is_return else bounds
+
+
+def told_apart(evaluations: Iterable[Evaluation]) -> list[Evaluation]:
+    """Number the evaluations that share a task and a default name, since only a given name makes them runs.
+
+    The second unnamed function on each task becomes `function #2`.
+    """
+    found: list[Evaluation] = []
+    defaults: list[Evaluation] = []
+    evaluations = list(evaluations)
+    given = {result.name for result in evaluations if result.named}
+    for result in evaluations:
+        if not result.named:
+            namesakes = [other for other in defaults if other.name == result.name and other.same_task(result)]
+            defaults.append(result)
+            number = len(namesakes) + 1 + (result.name in given)
+            result = replace(result, name=f"{result.name} #{number}") if number > 1 else result
+        found.append(result)
+    return found

@@ -11,15 +11,14 @@ from typing import Any
 
 import pandas as pd
 
-from drive_risk.envs.scenario import ScenarioLike
 from drive_risk.errors import InputError
 from drive_risk.evaluation.drivers import Policy
 from drive_risk.evaluation.estimate import bound_text
 from drive_risk.evaluation.formatting import FIGURES, HEADLINE, figures_text, shown, style
 from drive_risk.evaluation.intervals import rate_upper_bound
-from drive_risk.evaluation.metrics import progress_metric
 from drive_risk.evaluation.result import Evaluation
 from drive_risk.evaluation.rollout import evaluate
+from drive_risk.evaluation.stage import EnvLike
 from drive_risk.limits import CHOICE_SEED, MAX_EPISODES, MAX_SEED, check_count, check_fraction
 
 RISK_SETTINGS = tuple(product(("mean", "cvar:0.5", "cvar:0.25", "cvar:0.1"), ("mean", "cvar:0.25")))
@@ -95,7 +94,9 @@ class Calibration:
     @property
     def _shown(self) -> list[str]:
         rows = [result.metrics for result in (*self.trials.values(), *self.checks.values())]
-        return shown(dict.fromkeys([*SHOWN, *map(_progress_key, self.trials.values())]), rows)
+        return shown(
+            dict.fromkeys([*SHOWN, *(trial.progress_metric for trial in self.trials.values())]), rows
+        )
 
     def _evidence(self, result: Evaluation) -> str:
         episodes = f"{len(result.episodes):,} episodes from seed {result.episodes['seed'].iloc[0]}"
@@ -106,7 +107,7 @@ class Calibration:
 
 def calibrate(
     candidates: Any,
-    scenario: ScenarioLike,
+    scenario: EnvLike,
     *,
     max_collision_rate: float,
     settings: Sequence[tuple[str, str]] = RISK_SETTINGS,
@@ -149,6 +150,8 @@ def calibrate(
         start = check_seed if fresh else seed
         with _acting_on(candidates[name], risks.get(name)) as policy:
             result = evaluate(policy, scenario, episodes=episodes, seed=start, name=name, **options)
+        if not result.has("collision_rate"):
+            raise InputError(f'{result.place} shows no collisions to certify; give its infos a key "crashed"')
         return result.at(confidence)
 
     found = certify(list(candidates), measure, max_collision_rate, confidence)
@@ -170,7 +173,7 @@ def certify(
     same in every call, so calling again until the fresh ones are lucky does not get an unsafe one through.
     """
     trials = {name: measure(name, False) for name in names}
-    progress = {name: trial.metrics[_progress_key(trial)].value for name, trial in trials.items()}
+    progress = {name: trial.metrics[trial.progress_metric].value for name, trial in trials.items()}
     checks, choice, best = {}, None, -math.inf
     for name in sorted(names, key=lambda name: (_accidents(trials[name]), -progress[name])):
         if _upper_bound(trials[name], confidence) > limit or progress[name] <= best:
@@ -207,12 +210,8 @@ def _acting_on(policy: Any, risk: dict[str, str] | None) -> Iterator[Policy]:
 
 
 def _accidents(result: Evaluation) -> int:
-    return int((result.ended("collision") | result.ended("offroad")).sum())
+    return int(result.accidents.sum())
 
 
 def _upper_bound(result: Evaluation, confidence: float) -> float:
     return rate_upper_bound(_accidents(result), len(result.episodes), 1 - confidence)
-
-
-def _progress_key(result: Evaluation) -> str:
-    return progress_metric(result.scenario)

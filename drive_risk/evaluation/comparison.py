@@ -12,7 +12,14 @@ from scipy import optimize, stats
 
 from drive_risk.errors import InputError
 from drive_risk.evaluation import intervals
-from drive_risk.evaluation.aggregation import average, clipped, possible_range, run_margin, widened
+from drive_risk.evaluation.aggregation import (
+    average,
+    clipped,
+    possible_range,
+    run_margin,
+    tail_margins,
+    widened,
+)
 from drive_risk.evaluation.estimate import Estimate
 from drive_risk.evaluation.formatting import FIGURES, figure_text, style
 from drive_risk.evaluation.result import Evaluation
@@ -84,7 +91,8 @@ class Comparison:
             relabellings = 2 ** max(self.runs) if 1 in self.runs else math.comb(sum(self.runs), self.runs[0])
             if 2 / relabellings > 1 - self.confidence:
                 basis += ", too few for the test to show any difference"
-        p = f"p = {self.p_value:.2g}" if self.p_value >= LEAST_P else f"p < {LEAST_P:g}"
+        least = LEAST_P if self.discordant else LEAST_ERROR
+        p = f"p = {self.p_value:.2g}" if self.p_value > least else f"p < {least:g}"
         unsaid = {"cvar_0.05", "mean_return"} if "mean_speed" in self.differences else {"cvar_0.05"}
         figures = (
             figure_text(key, found, "+") for key, found in self.differences.items() if key not in unsaid
@@ -169,25 +177,27 @@ def _check_paired(sides: Sides) -> None:
 
 def _compared(runs: list[Evaluation]) -> list[str]:
     """The metrics that all runs measured; those of leaving the road only if one of them did."""
-    keys = {key for key in COMPARED if all(key in run.metrics for run in runs)} - {"offroad_rate"}
+    keys = [key for key in COMPARED if all(run.has(key) for run in runs)]
     if any(run.ended("offroad").any() for run in runs):
-        keys |= {"accident_rate", "offroad_rate"}
-    return [key for key in COMPARED if key in keys]
+        return keys
+    return [key for key in keys if key not in ("accident_rate", "offroad_rate")]
 
 
 def _per_episode(run: Evaluation, key: str) -> tuple[np.ndarray, intervals.Bounds]:
     if key == "mean_return":
         return run.returns, run.return_bounds
+    if key == "mean_cost":
+        return run.episodes["cost"].to_numpy(np.float64), run.cost_bounds
     if key == "mean_speed":
         return run.episodes["mean_speed"].to_numpy(np.float64), possible_range([run], key)
     if key == "accident_rate":
-        return (run.ended("collision") | run.ended("offroad")).astype(np.float64), (0.0, 1.0)
+        return run.accidents.astype(np.float64), (0.0, 1.0)
     return run.ended(key.removesuffix("_rate")).astype(np.float64), (0.0, 1.0)
 
 
 def _per_run(side: Sequence[Evaluation], key: str) -> np.ndarray:
     if key.startswith("cvar_"):
-        return np.array([run.metrics[key].value for run in side])
+        return np.array([run.cvar(float(key.removeprefix("cvar_"))).value for run in side])
     return np.array([_per_episode(run, key)[0].mean() for run in side])
 
 
@@ -207,7 +217,9 @@ def _difference(sides: Sides, key: str) -> Callable[[float], Estimate]:
 
     def at(confidence: float) -> Estimate:
         margin = math.hypot(*(run_margin(values, confidence) for values in per_run))
-        found = clipped(widened(over_episodes(confidence), margin), (least - most, most - least))
+        (a_down, a_up), (b_down, b_up) = (tail_margins(side, key, confidence) for side in sides)
+        down, up = math.hypot(margin, a_down, b_up), math.hypot(margin, a_up, b_down)
+        found = clipped(widened(over_episodes(confidence), down, up), (least - most, most - least))
         unbounded = math.isinf(found.high - found.low)
         return replace(found, note="unbounded: the range is unknown and too few episodes show it" * unbounded)
 

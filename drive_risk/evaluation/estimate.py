@@ -70,7 +70,9 @@ class Estimate:
         if not 10.0**-MAX_DECIMALS < width < math.inf:
             size = scale * abs(self.value)
             width = size / 20 if 0 < size < math.inf else LEAST_WIDTH
-        return min(max(math.ceil(round(math.log10(LEAST_WIDTH / width), 9)), 0), MAX_DECIMALS)
+        decimals = max(math.ceil(round(math.log10(LEAST_WIDTH / width), 9)), 0)
+        one_digit = self.low >= 0 and 0 < scale * self.value * 10**decimals < 10  # 1.4% is not to read 1%
+        return min(decimals + one_digit, MAX_DECIMALS)
 
 
 def bound_text(value: float, spec: str) -> str:

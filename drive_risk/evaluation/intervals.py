@@ -80,9 +80,12 @@ def cvar(values: np.ndarray, alpha: float, bounds: Bounds, confidence: float) ->
     return _within(value, low, high, (least, most), rank)
 
 
-def ratio(counts: np.ndarray, exposure: np.ndarray, confidence: float) -> Estimate:
+def ratio(
+    counts: np.ndarray, exposure: np.ndarray, confidence: float, most: float = 1.0, longest: float = 0.0
+) -> Estimate:
     """Events per unit of exposure, both given per episode: all r for which E[count - r exposure] may be 0.
 
+    An episode that the sample missed may have `most` events, or an exposure of `longest`.
     A Poisson interval is too narrow here, because a collision also cuts its episode's exposure short.
     """
     counts, exposure = np.asarray(counts, np.float64), np.asarray(exposure, np.float64)
@@ -90,7 +93,7 @@ def ratio(counts: np.ndarray, exposure: np.ndarray, confidence: float) -> Estima
     if not exposure.any():
         return Estimate(math.nan, 0.0, math.inf, n, "no distance was driven")
     value = counts.sum() / exposure.sum()
-    most, longest = max(counts.max(), 1.0), exposure.max()
+    most, longest = max(counts.max(), most), max(exposure.max(), longest)
 
     def lower(r: float) -> float:
         return _mean_quantile(np.append(counts - r * exposure, -r * longest), error)

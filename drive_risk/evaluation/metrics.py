@@ -3,7 +3,6 @@
 import math
 from typing import NamedTuple
 
-from drive_risk.envs.scenario import Scenario
 from drive_risk.sim.records import COLLISION_KINDS
 
 TAIL_LEVELS = (0.01, 0.05, 0.25)
@@ -44,8 +43,3 @@ METRICS = {
     **{f"collision_rate/{kind}": Metric(f"Collisions: {kind}", ".2%") for kind in COLLISION_KINDS[1:]},
     "other_crash_rate": Metric("Episodes where other cars crashed", ".1%"),
 }
-
-
-def progress_metric(scenario: Scenario | None) -> str:
-    """The metric to weigh collisions against. Without a goal the slowest driver succeeds, so it is speed."""
-    return "mean_speed" if scenario and not scenario.has_goal else "success_rate"

@@ -18,6 +18,7 @@ from drive_risk.envs.scenario import Scenario
 from drive_risk.errors import InputError
 from drive_risk.evaluation import intervals, storage
 from drive_risk.evaluation.estimate import Estimate
+from drive_risk.evaluation.formatting import figures_text, style
 from drive_risk.evaluation.intervals import Bounds
 from drive_risk.evaluation.metrics import METRICS, NEAR_MISS_TTC, TAIL_LEVELS
 from drive_risk.limits import check_fraction
@@ -30,7 +31,12 @@ TOP_SPEED = 40.0  # m/s, highway-env's limit for any vehicle
 ENOUGH_EPISODES = 5  # to judge an end of an unknown range of returns from
 LIBRARIES = ("highway-env", "gymnasium", "stable-baselines3", "torch", "numpy", "numba")
 _OF_RETURNS = ("mean_return", "var_", "cvar_")
-_TOLD_BY = {"collision_rate": "crashed", "success_rate": "is_success", "timeout_rate": "is_success"}
+_TOLD_BY = {
+    "collision_rate": "crashed",
+    "accident_rate": "crashed",
+    "success_rate": "is_success",
+    "timeout_rate": "is_success",
+}
 _NO_ORIGIN = Origin(name="")
 
 
@@ -83,6 +89,9 @@ class Evaluation:
             seed = self.episodes["seed"][~np.isfinite(self.returns)].iloc[0]
             raise InputError(f"the return of the episode with seed {seed} is not a finite number")
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"env": None}  # a live env, or a lambda, cannot be pickled
+
     def at(self, confidence: float) -> "Evaluation":
         """The same episodes, with intervals at another confidence."""
         return replace(self, confidence=confidence)
@@ -101,12 +110,24 @@ class Evaluation:
         """The name of the scenario or env; empty if it is not known."""
         return (self.scenario or self.origin or _NO_ORIGIN).name
 
+    @property
+    def altered(self) -> bool:
+        """Whether wrappers changed the return or the ending of an episode."""
+        return bool(self.origin and self.origin.altered)
+
     def has(self, metric: str) -> bool:
         """Whether the env showed what this key of `METRICS` needs. If not, its estimate is NaN."""
         if metric == "mean_cost":
             return "cost" in self.episodes
         needs = _TOLD_BY.get(metric, TRAFFIC)
         return metric.startswith(_OF_RETURNS) or TRAFFIC in self.measured or needs in self.measured
+
+    @property
+    def progress_metric(self) -> str:
+        """The metric to weigh collisions against: speed without a goal, where the slowest would succeed."""
+        if self.scenario and not self.scenario.has_goal:
+            return "mean_speed"
+        return "success_rate" if self.has("success_rate") else "mean_return"
 
     def ended(self, outcome: str) -> np.ndarray:
         """Which episodes had this outcome."""
@@ -126,6 +147,16 @@ class Evaluation:
     def offroad_rate(self) -> Estimate:
         """The share of episodes that ended off the road."""
         return self._rate(self.ended("offroad"))
+
+    @property
+    def accidents(self) -> np.ndarray:
+        """Which episodes ended in a collision or off the road."""
+        return self.ended("collision") | self.ended("offroad")
+
+    @_metric
+    def accident_rate(self) -> Estimate:
+        """The share of episodes that ended in a collision or off the road."""
+        return self._rate(self.accidents)
 
     @_metric
     def success_rate(self) -> Estimate:
@@ -151,38 +182,48 @@ class Evaluation:
     def cvar(self, alpha: float) -> Estimate:
         """Conditional value at risk: the mean return of the worst share `alpha` of episodes."""
         check_fraction("alpha", alpha, allow_one=True)
-        (least, most), lacking = self.return_bounds, "crashed or left the road"
+        least, most = self.return_bounds
+        below = "crashed or left the road" if self.has("collision_rate") else "differ in their return"
+        above = "succeeded" if self.has("success_rate") else "differ in their return"
         if self.return_range is None and alpha * len(self.episodes) < ENOUGH_EPISODES:
-            least, lacking = -math.inf, "lie in the tail"
+            least, below = -math.inf, "lie in the tail"
         estimate = intervals.cvar(self.returns, alpha, (least, most), self.confidence)
         few = f"the range of returns is unknown and fewer than {ENOUGH_EPISODES} episodes"
-        return _explained(estimate, f"{few} {lacking}", f"{few} succeeded")
+        return _explained(estimate, f"{few} {below}", f"{few} {above}")
 
-    @property
+    @cached_property
     def return_bounds(self) -> Bounds:
         """The range of returns that intervals allow for.
 
         Where it is unknown, each end is the extreme seen, moved outward by the spread of the few most extreme
-        returns. An end is infinite until enough episodes have failed, or succeeded, to show it.
+        returns. An end is infinite until enough episodes have failed, or succeeded, to show it. If the env
+        does not tell failures, or successes, that end is the one of `_plausible_range`.
         """
         if self.return_range is not None:
             return self.return_range
-        least, most, ordered = -math.inf, math.inf, np.sort(self.returns)
-        failed = self.ended("collision") | self.ended("offroad") | (not self.has("collision_rate"))
-        if np.count_nonzero(failed) >= ENOUGH_EPISODES:
-            least = 2 * ordered[0] - ordered[ENOUGH_EPISODES - 1]
-        if np.count_nonzero(self.ended("success") | (not self.has("success_rate"))) >= ENOUGH_EPISODES:
-            most = 2 * ordered[-1] - ordered[-ENOUGH_EPISODES]
+        ordered = np.sort(self.returns)
+        least, most = _plausible_range(ordered)
+        if self.has("collision_rate"):
+            enough = np.count_nonzero(self.accidents) >= ENOUGH_EPISODES
+            least = 2 * ordered[0] - ordered[ENOUGH_EPISODES - 1] if enough else -math.inf
+        if self.has("success_rate"):
+            enough = np.count_nonzero(self.ended("success")) >= ENOUGH_EPISODES
+            most = 2 * ordered[-1] - ordered[-ENOUGH_EPISODES] if enough else math.inf
         return float(least), float(most)
+
+    @property
+    def cost_bounds(self) -> Bounds:
+        """The range of an episode's cost that intervals allow for; it starts at 0 unless a cost is below."""
+        costs = np.sort(self._column("cost"))
+        least, most = _plausible_range(costs)
+        return 0.0 if costs[0] >= 0 else least, most
 
     @_metric
     def mean_cost(self) -> Estimate:
         """The mean over episodes of the sum of `info["cost"]`, where that is more than a count of crashes."""
-        costs = self._column("cost")
-        most = (
-            2 * costs.max() - np.sort(costs)[-ENOUGH_EPISODES] if len(costs) >= ENOUGH_EPISODES else math.inf
-        )
-        return intervals.mean(costs, (0.0, most if most > 0 else math.inf), self.confidence)
+        estimate = intervals.mean(self._column("cost"), self.cost_bounds, self.confidence)
+        few = f"the range of costs is unknown and fewer than {ENOUGH_EPISODES} episodes differ in theirs"
+        return _explained(estimate, few, few)
 
     @_metric
     def mean_speed(self) -> Estimate:
@@ -197,12 +238,12 @@ class Evaluation:
     @_metric
     def collisions_per_km(self) -> Estimate:
         """Collisions per kilometre that the ego drove."""
-        return intervals.ratio(self.ended("collision"), self._column("distance") / 1000, self.confidence)
+        return self._per_km(self.ended("collision"), 1)
 
     @_metric
     def hard_brakes_per_km(self) -> Estimate:
         """Steps with hard braking per kilometre that the ego drove."""
-        return intervals.ratio(self._column("hard_brakes"), self._column("distance") / 1000, self.confidence)
+        return self._per_km(self._column("hard_brakes"), self._column("length").max())
 
     @_metric
     def min_ttc(self) -> Estimate:
@@ -273,16 +314,14 @@ class Evaluation:
         return storage.document(source, len(self.episodes), self.metrics)
 
     def __repr__(self) -> str:
-        shown = {"collisions": "collision_rate", "success": "success_rate", "mean return": "mean_return"}
-        figures = (
-            f"{word} {getattr(self, key):{METRICS[key].spec}}" for word, key in shown.items() if self.has(key)
-        )
-        return f"<Evaluation of {self._title}: {', '.join(figures)}>"
+        keys = ("collision_rate", "offroad_rate", "success_rate", "mean_cost", "mean_return")
+        figures = {key: getattr(self, key) for key in keys if self.has(key)}
+        return f"<Evaluation of {self._title}: {figures_text(figures)}>"
 
     def _repr_html_(self) -> str:
         rows = ""
         for key, estimate in self.metrics.items():
-            cells = (*estimate.parts(METRICS[key].spec), f"{estimate.episodes:,}", estimate.note)
+            cells = (*estimate.parts(style(key)), f"{estimate.episodes:,}", estimate.note)
             rows += f"<tr><th>{METRICS[key].label}</th>{''.join(f'<td>{escape(c)}</td>' for c in cells)}</tr>"
         titles = ("", "Value", f"{100 * self.confidence:g}% interval", "Episodes", "")
         head = f"<tr>{''.join(f'<th>{title}</th>' for title in titles)}</tr>"
@@ -299,6 +338,10 @@ class Evaluation:
     def _rate(self, happened: np.ndarray) -> Estimate:
         return intervals.rate(happened, self.confidence)
 
+    def _per_km(self, counts: np.ndarray, most: float) -> Estimate:
+        furthest = TOP_SPEED * self._column("duration").max() / 1000
+        return intervals.ratio(counts, self._column("distance") / 1000, self.confidence, most, furthest)
+
     def _median(self, values: np.ndarray, verb: str) -> Estimate:
         if len(values) == 0:
             return Estimate(math.nan, 0.0, math.inf, note=f"no episode {verb}")
@@ -307,6 +350,19 @@ class Evaluation:
 
 
 _OPEN = (-math.inf, math.inf)
+
+
+def _plausible_range(ordered: np.ndarray) -> Bounds:
+    """The range to allow for when nothing is known but these sorted sums over episodes.
+
+    It is the range seen, as much again on each side, and 0, the sum of an episode that ends at once. If
+    nearly all sums are equal they show no range, and only 0 bounds the side that it lies on.
+    """
+    low, high = float(ordered[0]), float(ordered[-1])
+    if np.count_nonzero(ordered != ordered[len(ordered) // 2]) < ENOUGH_EPISODES:
+        enough = len(ordered) >= ENOUGH_EPISODES
+        return 0.0 if enough and low > 0 else -math.inf, 0.0 if enough and high < 0 else math.inf
+    return min(0.0, 2 * low - high), max(0.0, 2 * high - low)
 
 
 def _explained(estimate: Estimate, below: str, above: str) -> Estimate:

@@ -1,5 +1,6 @@
 import random
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
@@ -75,7 +76,8 @@ def test_luck_on_the_choosing_seeds_certifies_nothing(made_up):
 def test_unsafe_candidates_are_seldom_certified_and_safe_ones_usually(worlds):
     wrong, _ = worlds.certified([0.0201, 0.0202, 0.0203, 0.0204], 0.02, 500, repeats=400)
     _, right = worlds.certified([0.002, 0.04], 0.02, 1000, repeats=50)
-    assert wrong <= 0.05 and right >= 0.9
+    retried, _ = worlds.certified([0.0201], 0.02, 500, repeats=200, calls=100)
+    assert max(wrong, retried) <= 0.05 and right >= 0.9
 
 
 @pytest.mark.parametrize(
@@ -126,3 +128,17 @@ def test_leaving_the_road_counts_against_the_limit(made_up):
     found = certify(list(letters), lambda name, fresh: made_up(letters[name], name), 0.03, 0.95)
     assert found.choice == "road" and "off-road" in found.verdict
     assert found.summary().loc["grass", "trial_offroad_rate"] == 0.1 and "Off road" in found._repr_html_()
+
+
+def test_any_env_that_tells_of_crashes_can_be_calibrated():
+    class Falls(gym.Wrapper):
+        def step(self, action):
+            obs, reward, fell, truncated, info = super().step(action)
+            return obs, reward, fell, truncated, info | {"crashed": fell}
+
+    candidates = {"push": lambda obs: [0], "balance": lambda obs: (obs[:, 2] + obs[:, 3] > 0).astype(int)}
+    options = {"max_collision_rate": 0.2, "episodes": 20, "check_seed": 0}
+    found = calibrate(candidates, lambda: Falls(gym.make("CartPole-v1", max_episode_steps=30)), **options)
+    assert found.choice == "balance" and "mean return 30" in found.verdict and "speed" not in found.verdict
+    with pytest.raises(InputError, match="no collisions to certify"):
+        calibrate(candidates, "CartPole-v1", **options)

@@ -1,8 +1,11 @@
+from dataclasses import replace
+
+import numpy as np
 import pytest
 
 from drive_risk.errors import InputError
 from drive_risk.evaluation import compare, evaluate
-from drive_risk.evaluation.aggregation import mean_over_runs
+from drive_risk.evaluation.aggregation import mean_over_runs, run_margin
 
 
 def crashing(count, n=1000):
@@ -59,7 +62,39 @@ def test_the_mean_over_runs_includes_their_spread(made_up):
 
 
 def test_paired_intervals_cover_a_known_truth(worlds):
-    assert worlds.paired_coverage(200, repeats=200)["coverage"].min() >= 0.93
+    found = worlds.runs_coverage("1% collisions", (1, 1), worlds.STEADY, 200, repeats=200, ratio=3)
+    assert found["coverage"].min() >= 0.93
+
+
+@pytest.mark.parametrize(
+    ("world", "design", "runs", "episodes"),
+    [("10% collisions", (10, 1), "STEADY", 200), ("pole", (3, 1), "SKEWED", 2000)],
+)
+def test_p_values_and_means_over_runs_hold(worlds, world, design, runs, episodes):
+    found = worlds.runs_coverage(world, design, getattr(worlds, runs), episodes, repeats=60)["coverage"]
+    assert found["p > 0.05"] >= 0.93 and found.min() >= 0.9
+
+
+def test_the_margin_between_runs_covers_skewed_ones():
+    rng = np.random.default_rng(0)
+    for k in (2, 3, 10):
+        runs = rng.exponential(size=(40_000, k))
+        margins = run_margin(runs[0], 0.95) * runs.std(axis=1) / runs[0].std()
+        assert 0.948 <= np.mean(abs(runs.mean(axis=1) - 1) <= margins) <= 0.96
+
+
+def test_without_collisions_cost_or_else_return_is_tested(made_up):
+    def plain(name, returns, **columns):
+        result = made_up("t" * 100, name, None, return_=returns)
+        return replace(result, episodes=result.episodes.assign(**columns), measured=())
+
+    steps = 20.0 + np.arange(100) % 10
+    found = compare(plain("short", steps), plain("long", steps + 30))
+    assert list(found.differences) == ["mean_return", "cvar_0.05"]
+    assert found.verdict.startswith("long has the higher return") and found.p_value < 1e-6
+    assert compare(plain("a", steps), plain("b", steps[::-1])).p_value == 1
+    found = compare(plain("thrifty", steps, cost=steps), plain("long", steps + 30, cost=steps + 30))
+    assert (found.tested, found.safer, found.differences["mean_cost"].value) == ("mean_cost", "thrifty", -30)
 
 
 def test_what_cannot_be_paired_is_refused():

@@ -94,14 +94,21 @@ def test_tails_agree_with_the_risk_measures_and_widen_with_confidence(values, al
         ("0.5% success, else timeouts", 200),
         ("unknown range, 3% collisions", 200),
         ("0.05% collisions", 10_000),
+        ("pole, 0.5% fall", 200),
+        ("pole, 5% fall", 200),
     ],
 )
 def test_every_interval_covers_a_known_truth(worlds, world, episodes):
     assert worlds.single_coverage(world, episodes, repeats=300)["coverage"].min() >= 0.93
 
 
+def test_the_weighted_rate_of_a_stress_test_covers_a_known_truth(worlds):
+    assert worlds.stress_coverage(2000, repeats=100)["coverage"].min() >= 0.93
+
+
 def test_intervals_are_useful_with_many_episodes(worlds):
     widths = worlds.single_coverage("0.5% collisions", 10_000, repeats=10)["median width"]
-    normal_width = 2 * 1.96 * 4.04 * math.sqrt(0.005 * 0.995 / 10_000)  # a crash costs about 4.04
+    accidents = 0.005 * 4 / 3  # with the off-road endings; each costs about 4.04
+    normal_width = 2 * 1.96 * 4.04 * math.sqrt(accidents * (1 - accidents) / 10_000)
     assert widths["mean_return"] < 1.15 * normal_width
     assert widths["cvar_0.05"] < 1.15 * normal_width / 0.05

@@ -1,5 +1,7 @@
 import json
 import math
+import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -110,3 +112,43 @@ def test_damaged_files_are_refused(saved, tmp_path, file, change, message):
 def test_a_missing_folder_is_refused(tmp_path):
     with pytest.raises(InputError, match="cannot read"):
         Evaluation.load(tmp_path / "none")
+
+
+@pytest.mark.parametrize(
+    ("returns", "measured", "bounds"),
+    [
+        (np.arange(20, 40), (), (0, 58)),
+        (-np.arange(20, 40), (), (-58, 0)),
+        (np.full(20, 500), (), (0, math.inf)),
+        (np.full(20, -13), (), (-math.inf, 0)),
+        (np.zeros(20), (), (-math.inf, math.inf)),
+        (np.arange(20, 40), ("crashed",), (-math.inf, 58)),
+    ],
+)
+def test_the_range_allowed_for_where_the_env_tells_no_outcome(made_up, returns, measured, bounds):
+    assert replace(made_up("t" * 20, "a", None, return_=returns), measured=measured).return_bounds == bounds
+
+
+def test_a_cost_that_was_seldom_seen_has_no_upper_bound_and_costs_may_be_negative(made_up):
+    def mean_cost(costs):
+        return Evaluation(made_up("t" * 100).episodes.assign(cost=costs)).mean_cost
+
+    rare = mean_cost(1.0 * (np.arange(100) < 2))
+    assert rare.low > 0 and rare.high == math.inf and "range of costs" in rare.note
+    signed = mean_cost(np.arange(100.0) % 10 - 9)
+    assert -6 < signed.low < -4.5 < signed.high < -3
+
+
+def test_hard_brakes_allow_for_an_unseen_episode_full_of_them(made_up):
+    found = made_up("s" * 1000, length=30, duration=30, distance=1000).hard_brakes_per_km
+    assert found.high == pytest.approx(30 * 3.69 / 1000, rel=0.02)
+
+
+def test_the_repr_shows_off_road_where_it_occurs(made_up):
+    assert "off road 50%" in repr(made_up("os" * 50)) and "off road" not in repr(made_up("cs"))
+
+
+def test_an_evaluation_of_a_live_env_can_be_pickled(made_up):
+    result = replace(made_up("cs"), env=lambda: None)
+    assert result.at(0.9).env is result.env
+    assert pickle.loads(pickle.dumps(result)).collision_rate == result.collision_rate
