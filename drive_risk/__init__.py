@@ -3,10 +3,10 @@
 Importing the package registers its Gymnasium ids. Each public name loads its module on first use.
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from drive_risk.envs.registration import register_envs
-from drive_risk.lazy import lazy_names
 
 if TYPE_CHECKING:
     from drive_risk.agents.bbi import BBI as BBI
@@ -45,6 +45,14 @@ _HOMES = {
 __all__ = list(_HOMES)
 
 if not TYPE_CHECKING:  # to a type checker, a __getattr__ would make every misspelt name valid
-    __getattr__, __dir__ = lazy_names(__name__, _HOMES)
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_HOMES})
+
 
 register_envs()

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from drive_risk.cli import options as opt
+from drive_risk.cli import printing
 from drive_risk.cli.policies import find_policy, find_side, opens_policies
 from drive_risk.envs.scenario import find_scenario, preset_names
 from drive_risk.errors import InputError
@@ -41,7 +42,6 @@ def evaluate(
         check_empty(out)
     sources, named = [find_policy(text) for text in dict.fromkeys(policies)], _named(*scenario or [])
     opening = replace(opening, risk=risk)
-    from drive_risk.cli import printing
     from drive_risk.experiments.evaluations import Conditions, evaluate_policies
 
     results = evaluate_policies(
@@ -64,7 +64,6 @@ def scenarios(
     ] = None,
 ) -> None:
     """List the presets, or show everything about one scenario."""
-    from drive_risk.cli import printing
 
     if scenario is None:
         printing.scenarios([find_scenario(name) for name in preset_names()])
@@ -99,7 +98,6 @@ def replay(
     if failures is not None and (seed is not None or scenario is not None):
         raise InputError("a failure has its own seed and scenario; leave out --seed and --scenario")
     source, named, opening = find_policy(policy), _named(scenario), replace(opening, risk=risk)
-    from drive_risk.cli import printing
     from drive_risk.experiments.failures import replay_policy
 
     path, result = replay_policy(
@@ -124,7 +122,6 @@ def compare(
     """Test whether A or B collides less, on the same episodes."""
     check_fraction("confidence", confidence)
     sides, named = [(text, find_side(text)) for text in (a, b)], _named(scenario)
-    from drive_risk.cli import printing
     from drive_risk.experiments.evaluations import Conditions, compare_policies
 
     conditions = Conditions(episodes, seed, backend, threads, progress_bar=sys.stderr.isatty())
@@ -160,7 +157,6 @@ def calibrate(
     """
     sources, named = [find_policy(text) for text in dict.fromkeys(policies)], _named(scenario)
     settings = {"settings": [split_risk(text) for text in risk]} if risk else {}
-    from drive_risk.cli import printing
     from drive_risk.evaluation.calibration import CALIBRATION_SEED
     from drive_risk.experiments.evaluations import Conditions, calibrate_policies
 
@@ -198,7 +194,6 @@ def stress(
 ) -> None:
     """Find a policy's rare crashes and estimate their rate."""
     source, named, opening = find_policy(policy), _named(scenario), replace(opening, risk=risk)
-    from drive_risk.cli import printing
     from drive_risk.envs.imports import foreign_imports
     from drive_risk.experiments.failures import Conditions, stress_policy
 
@@ -225,7 +220,6 @@ def verify(
 ) -> None:
     """Replay seeds on the compiled engine and on highway-env. Exits with 1 if they disagree."""
     find_scenario(scenario)
-    from drive_risk.cli import printing
     from drive_risk.envs.verify import verify
 
     agreement = verify(scenario, episodes=episodes, seed=seed)

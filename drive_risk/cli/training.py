@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from drive_risk.cli import options as opt
+from drive_risk.cli import printing
 from drive_risk.envs.scenario import find_scenario
 from drive_risk.errors import InputError
 from drive_risk.experiments.studies.study_file import read_study
@@ -64,7 +65,6 @@ def train(
     check_values(unflatten(changes))
     folder = choose_folder(out, scenario, agent or "sentinel", seed or 0, resume)
     found = None if resume else find_scenario(scenario)
-    from drive_risk.cli import printing
     from drive_risk.envs.imports import foreign_imports
     from drive_risk.runs.plan import plan, replan
     from drive_risk.runs.run_file import read_run
@@ -104,7 +104,6 @@ def benchmark(
     if workers is not None and scheduler is not None:
         raise InputError("--workers is for this machine; a cluster has its own workers")
     described = read_study(study)
-    from drive_risk.cli import printing
     from drive_risk.experiments.studies import benchmark
 
     done = benchmark.benchmark(
