@@ -54,14 +54,20 @@ def read_document(path: Path, schema: type[Document], newest: int, what: str) ->
     """Read a versioned JSON file that this package wrote. `what` says in errors what it should have been."""
     try:
         content = json.loads(path.read_bytes())
-        check_format(path, content, newest)
-        return schema.model_validate(content)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
-    except ValidationError as error:
-        raise InputError(f"{path} is not {what}: {first_problem(error)[:200]}") from error
     except (json.JSONDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not {what}: {error}") from error
+    check_format(path, content, newest)
+    return validated(schema, content, f"{path} is not {what}: ")
+
+
+def validated(schema: type[Document], values: Any, prefix: str = "") -> Document:
+    """`values` as a `schema`, or else an `InputError` with their first problem."""
+    try:
+        return schema.model_validate(values)
+    except ValidationError as error:
+        raise InputError(prefix + first_problem(error)[:400]) from error
 
 
 def check_format(path: Path, content: Any, newest: int) -> None:

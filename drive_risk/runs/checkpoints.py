@@ -9,11 +9,11 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from drive_risk.errors import InputError
-from drive_risk.files import check_format, replacing
+from drive_risk.files import check_format, replacing, validated
 from drive_risk.runs.folder import LAST_FILE, MODEL_FILE, run_folder
 from drive_risk.runs.models import build, wrappers
 from drive_risk.runs.plan import stored_plan
@@ -66,12 +66,9 @@ def read(path: Path, run: Run) -> Checkpoint:
     except KeyError as error:
         raise InputError(f"{path} was not written by drive-risk train") from error
     except (EOFError, OSError, RuntimeError, ValueError, zipfile.BadZipFile, zlib.error) as error:
-        raise _damaged(path) from error
+        raise InputError(f"{path} is truncated or damaged") from error
     check_format(path, content, FORMAT_VERSION)
-    try:
-        found = Checkpoint.model_validate(content)
-    except ValidationError as error:
-        raise _damaged(path) from error
+    found = validated(Checkpoint, content, f"{path} is damaged: ")
     if (found.agent, found.scenario, found.config_digest) != (run.agent, run.scenario.name, _digest(run)):
         raise InputError(
             f"{path} belongs to another run ({found.agent} on {found.scenario}): it does not match the "
@@ -132,7 +129,3 @@ def _digest(run: Run) -> str:
     """Tells apart scenarios of one name, by the two fields whose form no release changes."""
     text = json.dumps([run.scenario.base, run.scenario.config], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
-
-
-def _damaged(path: Path) -> InputError:
-    return InputError(f"{path} is truncated or damaged")

@@ -5,12 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pydantic import ValidationError
-
 from drive_risk.envs.scenario import Scenario, find_scenario, load_scenario
 from drive_risk.errors import InputError
 from drive_risk.evaluation.result import installed_versions
-from drive_risk.files import first_problem
+from drive_risk.files import validated
 from drive_risk.limits import MAX_RUN_SEED, check_count
 from drive_risk.runs.conditions import Conditions
 from drive_risk.runs.recipes import (
@@ -133,7 +131,4 @@ def _training_scenario(scenario: Scenario, recipe: Recipe) -> Scenario:
         return scenario
     if scenario.stock:
         raise InputError(f"{scenario.name} keeps highway-env's own reward, which a recipe cannot change")
-    try:
-        return Scenario.model_validate(merge(scenario.model_dump(), {"reward": recipe.reward}))
-    except ValidationError as error:
-        raise InputError(first_problem(error)) from error
+    return validated(Scenario, merge(scenario.model_dump(), {"reward": recipe.reward}))

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from drive_risk.envs.scenario import Scenario
 from drive_risk.errors import InputError, unknown_name
-from drive_risk.files import first_problem, read_toml
+from drive_risk.files import read_toml, validated
 from drive_risk.limits import MAX_WIDTH, check_setting
 from drive_risk.runs.catalogue import AGENTS, agent_class
 from drive_risk.tables import merge
@@ -90,10 +90,7 @@ def resolve_recipe(
 
 def check_values(values: Mapping[str, Any]) -> Recipe:
     """Refuse what is wrong in part of a recipe for any agent. Unlike `check_recipe`, this needs no torch."""
-    try:
-        recipe = Recipe.model_validate({"steps": 1, "n_envs": 1} | _without_none(values))
-    except ValidationError as error:
-        raise InputError(first_problem(error)) from error
+    recipe = validated(Recipe, {"steps": 1, "n_envs": 1} | _without_none(values))
     for key, value in recipe:
         sized = key in ("policy_kwargs", "encoder_kwargs")
         check_setting(key, value, (-MAX_WIDTH, MAX_WIDTH) if sized else None)

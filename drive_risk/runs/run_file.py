@@ -5,12 +5,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 import tomli_w
-from pydantic import BaseModel, ConfigDict, Field, Json, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, Json
 
 from drive_risk.envs.imports import check_trust
 from drive_risk.envs.scenario import Scenario
-from drive_risk.errors import InputError
-from drive_risk.files import check_format, command_line, first_problem, read_toml, replacing
+from drive_risk.files import check_format, command_line, read_toml, replacing, validated
 from drive_risk.limits import MAX_RUN_SEED
 from drive_risk.runs.folder import RUN_FILE
 
@@ -66,9 +65,6 @@ def read_run(folder: Path, trust: bool = False) -> Run:
     values = read_toml(path)
     check_format(path, values, FORMAT_VERSION)
     del values["format_version"]
-    try:
-        run = Run(**dict(_StoredRun.model_validate(values)))
-    except ValidationError as error:
-        raise InputError(f"{path}: {first_problem(error)[:200]}") from error
+    run = Run(**dict(validated(_StoredRun, values, f"{path}: ")))
     check_trust(folder, run.scenario, trust)
     return run

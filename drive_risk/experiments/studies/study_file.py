@@ -12,7 +12,7 @@ from pydantic import Field, StringConstraints, ValidationError, field_validator,
 from drive_risk.envs.scenario import find_scenario
 from drive_risk.envs.schema import Table
 from drive_risk.errors import InputError, unknown_name
-from drive_risk.files import check_format, first_problem, read_toml
+from drive_risk.files import check_format, read_toml, validated
 from drive_risk.limits import MAX_EPISODES, MAX_RUN_SEED, MAX_RUNS, check_count
 from drive_risk.runs.catalogue import AGENTS
 from drive_risk.runs.recipes import RECIPES, as_text, check_values
@@ -120,10 +120,7 @@ def read_study(path: Path) -> Study:
     """Read the file, and check the scenario files that it names."""
     values = read_toml(path)
     check_format(path, {"format_version": FORMAT_VERSION} | values, FORMAT_VERSION)
-    try:
-        study = Study.model_validate(values)
-    except ValidationError as error:
-        raise InputError(f"{path.name}: {first_problem(error)}") from error
+    study = validated(Study, values, f"{path.name}: ")
     for source in study.sources:
         find_scenario(located(source, path.parent))
     return study
