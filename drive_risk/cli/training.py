@@ -14,7 +14,7 @@ from drive_risk.experiments.studies.study_file import read_study
 from drive_risk.files import command_line
 from drive_risk.limits import MAX_RUN_SEED, MAX_THREADS
 from drive_risk.runs.catalogue import AGENTS
-from drive_risk.runs.folder import choose_folder
+from drive_risk.runs.folder import RUN_FILE, choose_folder
 from drive_risk.runs.recipes import RECIPES, check_values
 from drive_risk.tables import unflatten
 
@@ -68,7 +68,7 @@ def train(
     from drive_risk.envs.imports import foreign_imports
     from drive_risk.runs.plan import plan, replan
     from drive_risk.runs.run_file import read_run
-    from drive_risk.runs.training import Interrupted, complete
+    from drive_risk.runs.training import complete
 
     # Asked before the plan imports them: the commands that are suggested below run in a new process.
     trusting = ["--trust"] if foreign_imports(found or read_run(folder, trust=True).scenario) else []
@@ -77,7 +77,9 @@ def train(
         done = complete(
             folder, planned, resume=resume, device=device, n_threads=threads, progress_bar=sys.stderr.isatty()
         )
-    except Interrupted:
+    except KeyboardInterrupt:
+        if not (folder / RUN_FILE).exists():
+            raise
         command = command_line("train", planned.run.source, "--out", str(folder), "--resume", *trusting)
         print(f"Stopped, and saved in {folder}. Continue with: {command}", file=sys.stderr)
         raise typer.Exit(INTERRUPTED) from None

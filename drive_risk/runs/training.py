@@ -27,10 +27,6 @@ class Trained(NamedTuple):
     notes: list[str]
 
 
-class Interrupted(KeyboardInterrupt):
-    """Training or its report was stopped. The folder holds a model, and can be resumed."""
-
-
 def complete(
     folder: Path,
     plan: Plan,
@@ -66,32 +62,29 @@ def complete(
         if not resume:
             check_free(folder)  # now that no other process can fill it
         earlier = read_effort(folder) if found else Effort(steps=0, cpu_seconds=0, episodes=0, collisions=0)
-        try:
-            _discard_results(folder, run)
-            write_run(folder, plan.run)
-            history, effort = training_loop.learn(
-                folder, plan, model, found[1].history if found else [], n_threads, progress_bar
+        _discard_results(folder, run)
+        write_run(folder, plan.run)
+        history, effort = training_loop.learn(
+            folder, plan, model, found[1].history if found else [], n_threads, progress_bar
+        )
+        if earlier and earlier.steps + effort.steps == model.num_timesteps:  # no stretch is unrecorded
+            write_effort(folder, earlier + effort)
+        notes = training_loop.notes(model, history)
+        checkpoints.restore(folder / MODEL_FILE, model, checkpoints.read(folder / MODEL_FILE, run))
+        results = [conditions.evaluate(model, run.scenario, run.agent)]
+        results[0].save(folder)
+        if report:
+            results += conditions.baseline_results(run.scenario)
+            drive_risk.report.write_report(
+                folder / REPORT_FILE,
+                results,
+                policies={run.agent: model},
+                curves={run.agent: history},
+                settings=plan.run.model_dump(mode="json", exclude={"scenario", "versions", "overrides"}),
+                command=run.command,
+                audit_steps=audit_steps(run.episodes),
+                progress_bar=progress_bar,
             )
-            if earlier and earlier.steps + effort.steps == model.num_timesteps:  # no stretch is unrecorded
-                write_effort(folder, earlier + effort)
-            notes = training_loop.notes(model, history)
-            checkpoints.restore(folder / MODEL_FILE, model, checkpoints.read(folder / MODEL_FILE, run))
-            results = [conditions.evaluate(model, run.scenario, run.agent)]
-            results[0].save(folder)
-            if report:
-                results += conditions.baseline_results(run.scenario)
-                drive_risk.report.write_report(
-                    folder / REPORT_FILE,
-                    results,
-                    policies={run.agent: model},
-                    curves={run.agent: history},
-                    settings=plan.run.model_dump(mode="json", exclude={"scenario", "versions", "overrides"}),
-                    command=run.command,
-                    audit_steps=audit_steps(run.episodes),
-                    progress_bar=progress_bar,
-                )
-        except KeyboardInterrupt:
-            raise Interrupted from None
     return Trained(results, notes)
 
 

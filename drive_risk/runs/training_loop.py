@@ -62,7 +62,7 @@ def learn(
     `model.zip` holds the best checkpoint so far, or the latest until one is scored; `last.zip` the latest.
     SIGINT and SIGTERM end training at the next step, with a `KeyboardInterrupt` once all is saved.
     """
-    started, first_step, tally = time.process_time(), model.num_timesteps, _Tally()
+    started, first_step = time.process_time(), model.num_timesteps
     run, recipe, sizes = plan.run, plan.recipe, SIZES[plan.run.backend]
 
     def save(name: str) -> bool:
@@ -89,7 +89,8 @@ def learn(
     columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TextColumn("{task.fields[scores]}"))
     bar = Progress(*columns, console=Console(stderr=True), disable=not progress_bar)
     with _deferred_signals() as stop, bar:
-        callbacks = [tally, judge, _Watch(judge, save_latest, stop, bar, run.agent, recipe.steps)]
+        watch = _Watch(judge, save_latest, stop, bar, run.agent, recipe.steps)
+        callbacks = [judge, watch]
         if model.num_timesteps and isinstance(model, OffPolicyAlgorithm):
             callbacks.insert(0, _Refill(model, min(REFILL_STEPS, model.num_timesteps, remaining // 4)))
         try:
@@ -103,8 +104,8 @@ def learn(
     return judge.history, Effort(
         steps=model.num_timesteps - first_step,
         cpu_seconds=round(time.process_time() - started, 2),
-        episodes=tally.outcomes.total(),
-        collisions=tally.outcomes["collision"],
+        episodes=watch.outcomes.total(),
+        collisions=watch.outcomes["collision"],
     )
 
 
@@ -116,21 +117,8 @@ def notes(model: BaseAlgorithm, history: list[dict[str, Any]]) -> list[str]:
     return lines + [f"{budget.summary()}." for budget in budgets]
 
 
-class _Tally(BaseCallback):
-    """Counts how the training episodes end."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.outcomes: Counter[str] = Counter()
-
-    def _on_step(self) -> bool:
-        infos = self.locals["infos"]
-        self.outcomes.update(infos[slot]["outcome"] for slot in self.locals["dones"].nonzero()[0])
-        return True
-
-
 class _Watch(BaseCallback):
-    """Moves the progress bar, saves now and then, and stops when told to."""
+    """Counts how episodes end, moves the progress bar, saves now and then, and stops when told to."""
 
     def __init__(
         self,
@@ -145,8 +133,11 @@ class _Watch(BaseCallback):
         self._judge, self._save, self._stop, self._bar, self._steps = judge, save, stop, bar, steps
         self._task = bar.add_task(name, total=steps, scores="")
         self._saved_at, self._shown = time.monotonic(), len(judge.history)
+        self.outcomes: Counter[str] = Counter()
 
     def _on_step(self) -> bool:
+        infos = self.locals["infos"]
+        self.outcomes.update(infos[slot]["outcome"] for slot in self.locals["dones"].nonzero()[0])
         if self._stop.is_set():
             raise KeyboardInterrupt  # returning False would have the model scored first
         if time.monotonic() - self._saved_at > SAVE_INTERVAL:
