@@ -105,6 +105,31 @@ def test_a_cluster_finishes_a_study_though_a_worker_is_killed(cli, no_report):
         )
 
 
+def test_ctrl_c_ends_the_runs_on_a_cluster(cli, monkeypatch):
+    started = []
+
+    def interrupt(*_, **__):
+        started.extend(runs_under(os.getpid()))
+        raise KeyboardInterrupt
+
+    write_study(seeds=[0], steps=10**9)
+    monkeypatch.setattr("drive_risk.experiments.studies.benchmark.track", interrupt)
+    options = {
+        "host": "127.0.0.1",
+        "protocol": "tcp",
+        "dashboard_address": "127.0.0.1:0",
+        "local_directory": "dask",
+    }
+    with LocalCluster(
+        n_workers=1, processes=False, scheduler_kwargs={"dashboard": False}, **options
+    ) as cluster:
+        cli(f"benchmark study.toml --scheduler {cluster.scheduler_address}", status=130)
+        ended = has_ended(started[0])
+        if not ended:
+            started[0].kill()
+    assert ended
+
+
 def has_ended(process):
     for _ in range(1200):
         try:

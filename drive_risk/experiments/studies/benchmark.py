@@ -8,9 +8,8 @@ import shutil
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
-from functools import partial
 from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -136,22 +135,24 @@ def _rehearse(trials: list[Trial], device: str) -> None:
 
 @contextmanager
 def _workplace(workers: int | None, scheduler: str | None) -> Iterator[Submit]:
-    if scheduler is None:
-        local = ThreadPoolExecutor(workers or loky.cpu_count())  # each thread waits for one run's process
-        stop = threading.Event()
-        try:
-            yield lambda job: local.submit(jobs.carry_out, job, stop)
-        finally:
-            local.shutdown(wait=False, cancel_futures=True)
-            stop.set()
-        return
-    distributed = import_extra("distributed", "cluster")
-    try:
-        client = distributed.Client(scheduler, timeout=CONNECT_TIMEOUT, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot reach a dask scheduler at {scheduler}: {error}") from error
-    with client:
-        yield partial(client.get_executor(pure=False).submit, jobs.carry_out)
+    """Leaving it ends the runs that are under way."""
+    with ExitStack() as stack:
+        if scheduler is None:  # each thread waits for one run's process
+            executor, stop = ThreadPoolExecutor(workers or loky.cpu_count()), threading.Event()
+            stack.callback(stop.set)
+            stack.callback(executor.shutdown, wait=False, cancel_futures=True)
+        else:
+            distributed = import_extra("distributed", "cluster")
+            try:
+                client = distributed.Client(scheduler, timeout=CONNECT_TIMEOUT, set_as_default=False)
+            except (OSError, ValueError) as error:
+                raise InputError(f"cannot reach a dask scheduler at {scheduler}: {error}") from error
+            executor, stop = (
+                stack.enter_context(client).get_executor(pure=False),
+                distributed.Event(client=client),
+            )
+            stack.callback(stop.set)
+        yield lambda job: executor.submit(jobs.carry_out, job, stop)
 
 
 def _is_finished(folder: Path, trial: Trial) -> bool:

@@ -28,7 +28,7 @@ from drive_risk.runs.training import complete
 JOB_FILE = "job.json"
 PARENT_FILE = "parent.lock"  # locked for as long as the process that started the run lives
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
-POLL_INTERVAL = 0.1  # s
+POLL_INTERVAL = 0.5  # s; on a cluster, each poll is a message to the scheduler
 
 
 class Job(BaseModel):
@@ -41,12 +41,11 @@ class RunFailed(Exception):
     """The process of a run ended without its result. The message is its last line."""
 
 
-def carry_out(job: str, stop: threading.Event | None = None) -> dict[str, bytes]:
+def carry_out(job: str, stop: threading.Event) -> dict[str, bytes]:
     """Train and evaluate the `Job` given as JSON, and return its run folder as {relative path: content}.
 
-    Setting `stop` ends the run.
+    Setting `stop`, which on a cluster is dask's kind of event, ends the run.
     """
-    stop = stop or threading.Event()
     with tempfile.TemporaryDirectory(prefix="drive-risk-", ignore_cleanup_errors=True) as scratch:
         home = Path(scratch)
         (home / JOB_FILE).write_text(job, encoding="utf-8")
