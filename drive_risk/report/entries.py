@@ -107,7 +107,7 @@ def best_of(entries: Sequence[Entry]) -> Entry:
 
 
 def family_of(name: str) -> str:
-    """A name less its setting: that of `ppo reward.collision=-10 (highway)` is `ppo`."""
+    """A name less its setting: that of `ppo reward.collision=-10 (my-scenario)` is `ppo`."""
     if _is_baseline(name):
         return name.partition(":")[0]
     return re.sub(r" \S+=.*| \(\S+\)$", "", name)
