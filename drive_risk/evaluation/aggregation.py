@@ -9,11 +9,12 @@ from scipy import stats
 
 from drive_risk.evaluation.estimate import Estimate
 from drive_risk.evaluation.formatting import FIGURES
-from drive_risk.evaluation.intervals import Bounds, rate_upper_bound
+from drive_risk.evaluation.intervals import Bounds, rate_upper_bound, tail_figures
 from drive_risk.evaluation.result import TOP_SPEED, Evaluation
 
 SKEW_ALLOWANCE = 1.5  # see `run_margin`
-TAIL_FACTORS = {"var": 10.0, "cvar": 3.0}  # see `tail_margins`; VaR gives no warning before it jumps
+# The levels, as multiples of the one asked for, that stand for an unseen run; see `tail_margins`.
+UNSEEN_LEVELS = {"var": (1 / 10, 10), "cvar": (1 / 3, 10)}
 
 
 def means_over_runs(runs: Sequence[Evaluation]) -> dict[str, Estimate]:
@@ -68,11 +69,12 @@ def tail_margins(runs: Sequence[Evaluation], key: str, confidence: float) -> tup
     lower, or higher. Such runs get the greatest share that all of these may have missed.
     """
     kind, _, level = key.partition("_")
-    if kind not in TAIL_FACTORS or len(runs) == 1:
+    if kind not in UNSEEN_LEVELS or len(runs) == 1:
         return 0.0, 0.0
-    worse, seen, better = (
-        np.mean([getattr(run, kind)(min(float(level) * factor, 1.0)).value for run in runs])
-        for factor in (1 / TAIL_FACTORS[kind], 1, TAIL_FACTORS[kind])
+    returns = [np.sort(run.returns) for run in runs]
+    seen, worse, better = (
+        np.mean([tail_figures(ordered, min(float(level) * factor, 1.0))[kind] for ordered in returns])
+        for factor in (1, *UNSEEN_LEVELS[kind])
     )
     missed = rate_upper_bound(0, len(runs), (1 - confidence) / 2)
     return float(missed * (seen - worse)), float(missed * (better - seen))

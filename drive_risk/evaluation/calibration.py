@@ -173,7 +173,7 @@ def certify(
     same in every call, so calling again until the fresh ones are lucky does not get an unsafe one through.
     """
     trials = {name: measure(name, False) for name in names}
-    progress = {name: trial.metrics[trial.progress_metric].value for name, trial in trials.items()}
+    progress = {name: getattr(trial, trial.progress_metric).value for name, trial in trials.items()}
     checks, choice, best = {}, None, -math.inf
     for name in sorted(names, key=lambda name: (_accidents(trials[name]), -progress[name])):
         if _upper_bound(trials[name], confidence) > limit or progress[name] <= best:

@@ -197,7 +197,8 @@ def _per_episode(run: Evaluation, key: str) -> tuple[np.ndarray, intervals.Bound
 
 def _per_run(side: Sequence[Evaluation], key: str) -> np.ndarray:
     if key.startswith("cvar_"):
-        return np.array([run.cvar(float(key.removeprefix("cvar_"))).value for run in side])
+        alpha = float(key.removeprefix("cvar_"))
+        return np.array([intervals.tail_figures(np.sort(run.returns), alpha)["cvar"] for run in side])
     return np.array([_per_episode(run, key)[0].mean() for run in side])
 
 

@@ -67,8 +67,7 @@ def cvar(values: np.ndarray, alpha: float, bounds: Bounds, confidence: float) ->
     ordered = np.sort(np.asarray(values, np.float64))
     least, most = _covering(bounds, ordered)
     rank = _tail_size(n, alpha)
-    boundary = ordered[rank - 1]
-    value = boundary - (boundary - ordered[:rank]).sum() / (alpha * n)
+    value = tail_figures(ordered, alpha)["cvar"]
 
     spread = math.sqrt(n * alpha * (1 - alpha)) + 1
     ranks = np.clip(np.rint(rank + THRESHOLD_GRID * spread).astype(int), 1, n)
@@ -78,6 +77,12 @@ def cvar(values: np.ndarray, alpha: float, bounds: Bounds, confidence: float) ->
         thresholds = np.append(thresholds, most)
     high = _best_threshold(ordered, most, thresholds, alpha, 1 - error) if thresholds[-1] < math.inf else most
     return _within(value, low, high, (least, most), rank)
+
+
+def tail_figures(ordered: np.ndarray, alpha: float) -> dict[str, float]:
+    """The "var" and "cvar" of sorted values, without intervals."""
+    tail = ordered[: _tail_size(len(ordered), alpha)]
+    return {"var": tail[-1], "cvar": tail[-1] - (tail[-1] - tail).sum() / (alpha * len(ordered))}
 
 
 def ratio(

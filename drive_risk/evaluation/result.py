@@ -131,7 +131,7 @@ class Evaluation:
 
     def ended(self, outcome: str) -> np.ndarray:
         """Which episodes had this outcome."""
-        return (self.episodes["outcome"] == outcome).to_numpy()
+        return np.asarray(self.episodes["outcome"].array == outcome)
 
     @property
     def returns(self) -> np.ndarray:
@@ -271,9 +271,9 @@ class Evaluation:
     @property
     def collision_kinds(self) -> dict[str, Estimate]:
         """For each kind of collision, the share of all episodes that ended in one."""
-        kinds = self.episodes["collision_kind"]
+        kinds = self.episodes["collision_kind"].array
         known = COLLISION_KINDS[1:] if TRAFFIC in self.measured else ()
-        return {kind: self._rate((kinds == kind).to_numpy()) for kind in known}
+        return {kind: self._rate(np.asarray(kinds == kind)) for kind in known}
 
     @cached_property
     def metrics(self) -> dict[str, Estimate]:

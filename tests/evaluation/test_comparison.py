@@ -83,6 +83,14 @@ def test_the_margin_between_runs_covers_skewed_ones():
         assert 0.948 <= np.mean(abs(runs.mean(axis=1) - 1) <= margins) <= 0.96
 
 
+def test_runs_whose_tails_agree_allow_for_one_whose_tail_differs(made_up):
+    rare = mean_over_runs([made_up(crashing(100, 10_000))] * 3, "var_0.05")
+    missed = 1 - 0.025 ** (1 / 3)
+    assert (rare.value, rare.low) == (1, pytest.approx(1 - 4 * missed))
+    full = mean_over_runs([made_up(crashing(1000, 10_000))] * 3, "cvar_0.05")
+    assert (full.value, full.high) == (-3, pytest.approx(-3 + 3.2 * missed))
+
+
 def test_without_collisions_cost_or_else_return_is_tested(made_up):
     def plain(name, returns, **columns):
         result = made_up("t" * 100, name, None, return_=returns)
