@@ -11,7 +11,7 @@ from PIL import Image
 from drive_risk import evaluate
 from drive_risk.envs.baselines import BASELINES, make_baseline
 from drive_risk.envs.batch import Batch
-from drive_risk.envs.scenario import preset_names
+from drive_risk.envs.scenario_files import preset_names
 from drive_risk.envs.task import RUNNING, SUCCESS
 
 PICTURES = {"intersection": (7, 6), "overtaking": (1, 6), "highway": (2, 8)}  # seed, step

@@ -11,7 +11,7 @@ from rich.table import Column, Table
 if TYPE_CHECKING:
     import pandas as pd
 
-    from drive_risk.envs.scenario import Scenario
+    from drive_risk.envs.schema import WrittenScenario
     from drive_risk.envs.verify import Agreement
     from drive_risk.evaluation import Calibration, Comparison, Evaluation
     from drive_risk.experiments.stress import StressResult
@@ -79,7 +79,7 @@ def efforts(summary: Sequence["Row"]) -> None:
         print()
 
 
-def scenarios(presets: Sequence["Scenario"]) -> None:
+def scenarios(presets: Sequence["WrittenScenario"]) -> None:
     table(
         ["Preset", "Version", "Description"],
         ((s.name, str(s.version), s.description) for s in presets),

@@ -10,7 +10,7 @@ import typer
 from drive_risk.cli import options as opt
 from drive_risk.cli import printing
 from drive_risk.cli.policies import find_policy, find_side, opens_policies
-from drive_risk.envs.scenario import find_scenario, preset_names
+from drive_risk.envs.scenario_files import find_scenario, preset_names
 from drive_risk.errors import InputError
 from drive_risk.files import command_line
 from drive_risk.limits import FINAL_SEED, MAX_EPISODES, MAX_TRAINING_EPISODES, check_fraction

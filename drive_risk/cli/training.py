@@ -8,7 +8,7 @@ import typer
 
 from drive_risk.cli import options as opt
 from drive_risk.cli import printing
-from drive_risk.envs.scenario import find_scenario
+from drive_risk.envs.scenario_files import find_scenario
 from drive_risk.errors import InputError
 from drive_risk.experiments.studies.study_file import read_study
 from drive_risk.files import command_line

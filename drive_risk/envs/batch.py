@@ -132,7 +132,7 @@ class Batch:
                 state.roles(chosen), actions, levels, imposed
             )
         obs, verdict = self._sim.step(chosen, actions, forces, self.record)
-        after = state.slots.take(chosen)
+        after = state.slots_of(chosen)
         facts, obs = after["facts"], self._task.observe(state, chosen, obs)
         reward, terminated, truncated = self._task.judge(facts, after["steps"] >= self.step_limit, verdict)
         outcome = outcomes(facts, terminated | truncated, self._task.has_goal)
@@ -155,7 +155,7 @@ class Batch:
         chosen, seeds = self._started(slots, distinct=False), np.asarray(seeds)
         if seeds.shape != chosen.shape or seeds.dtype.kind not in "iu" or (seeds < 0).any():
             raise InputError(f"expected {len(chosen)} seeds, whole numbers of at least 0")
-        fresh = self.state.slots.take(chosen)
+        fresh = self.state.slots_of(chosen)
         chance.reseed(fresh, seeds.astype(np.uint64))
         fresh["traffic"] = self._draw_traffic(len(chosen), fresh["key"], traffic)
         return self._around(self._sim.imagine(chosen, fresh, self.scenario.observation.sight))
@@ -177,13 +177,13 @@ class Batch:
     def reset_infos(self, slots: ArrayLike | None = None) -> list[Info]:
         """The `info` dicts of the latest reset. Where they name an action, it is the neutral one."""
         chosen, shape = self._started(slots), self.action_space.shape
-        facts = self.state.slots.take(chosen)["facts"]
+        facts = self.state.slots_of(chosen)["facts"]
         neutral = np.zeros(shape, np.float32) if shape else 1  # IDLE, in every set of meta-actions
         return self._task.infos(facts, [neutral] * len(facts), self._sim.stock_infos(chosen))
 
     def facts(self, slots: ArrayLike | None = None) -> np.ndarray:
         """The FACTS of the latest reset or step."""
-        return self.state.slots.take(self._started(slots))["facts"]
+        return self.state.slots_of(self._started(slots))["facts"]
 
     def view(self, slots: ArrayLike | None = None) -> np.ndarray:
         """What a driver sees, `[slots, rows, FEATURES]`, whatever the scenario's observation."""

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drive_risk.envs.schema import Scenario
+from drive_risk.envs.scenario import Scenario
 from drive_risk.errors import InputError
 from drive_risk.sim.kernels.sensors import CROSSER, LEADER, ONCOMER
 from drive_risk.sim.records import FORCE, NOBODY

@@ -64,9 +64,9 @@ class DrivingEnv(gymnasium.Env):
         """The probability of each disturbance in the coming step; the first is that of none."""
         return self.batch.disturbance_probabilities()[0]
 
-    def impose_outcome(self, outcome: int) -> None:
+    def impose_outcome(self, event: int) -> None:
         """Make the coming step's disturbance this one."""
-        self._imposed = [outcome]
+        self._imposed = [event]
 
     def render(self) -> Any:
         return self.batch.render(0) if self.render_mode else None

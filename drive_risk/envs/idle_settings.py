@@ -3,47 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from highway_env.envs.exit_env import ExitEnv
-from highway_env.envs.highway_env import HighwayEnv
-from highway_env.envs.lane_keeping_env import LaneKeepingEnv
-from highway_env.envs.merge_env import MergeEnv
-from highway_env.envs.parking_env import ParkingEnv
-from highway_env.envs.racetrack_env import RacetrackEnv, RacetrackEnvLarge
-from highway_env.envs.random_road_env import RandomRoadEnv
-from highway_env.envs.roundabout_env import RoundaboutEnv
-from highway_env.envs.two_way_env import TwoWayEnv
-from highway_env.envs.u_turn_env import UTurnEnv
-
-from drive_risk.envs.schema import Scenario
+from drive_risk.envs.schema import WrittenScenario
 from drive_risk.sim.config import find_env, is_shipped
+from drive_risk.sim.roads.road import road_of
 from drive_risk.tables import flatten
 
-_ONCOMING, _POLITENESS = "disturbances.oncoming_speeds_up", "traffic.politeness"
-_ON_ROAD, _OFFROAD_ENDS = "config.on_road_reward", "config.offroad_terminal"
-_FIXED_DRIVERS = (
-    *("config.other_vehicles_type", _ONCOMING),
-    *("traffic.time_gap", "traffic.acceleration", "traffic.speed", _POLITENESS),
-)
-_NO_DRIVERS = (*_FIXED_DRIVERS, "disturbances.hard_braking", _ON_ROAD)
-
-# What each of highway-env's roads never reads, or has no car for. The nearest ancestor's row holds.
-# The intersection has none: nobody changes lanes there, but format 1 files with a politeness must open.
-IGNORED: dict[type, tuple[str, ...]] = {
-    HighwayEnv: ("config.lane_change_reward", "config.neighbour_vehicles_connected_lanes", _ONCOMING),
-    ExitEnv: (
-        *("config.lane_change_reward", "config.initial_lane_id"),
-        *(_OFFROAD_ENDS, _ON_ROAD, _ONCOMING, _POLITENESS),
-    ),
-    TwoWayEnv: ("config.collision_reward", "config.left_lane_constraint", _ON_ROAD, _POLITENESS),
-    MergeEnv: (_ON_ROAD, _ONCOMING),
-    RoundaboutEnv: ("config.right_lane_reward",),
-    UTurnEnv: (_OFFROAD_ENDS, _ONCOMING),
-    RacetrackEnv: ("config.speed_limit", *_FIXED_DRIVERS),
-    RacetrackEnvLarge: _FIXED_DRIVERS,
-    ParkingEnv: ("config.steering_range", *_NO_DRIVERS),
-    LaneKeepingEnv: _NO_DRIVERS,
-    RandomRoadEnv: _NO_DRIVERS,
-}
 # An option of the observation or the action -> the switch beside it that must not be off.
 _SWITCHES = {
     "config.observation.features_range": "normalize",
@@ -57,7 +21,7 @@ _STOCK_TASK = ("offroad_terminal", "terminate_off_road", "lane_centering_cost")
 _GOAL = ("success_goal_reward", "reward_weights")
 
 
-def idle_settings(scenario: Scenario, written: Mapping[str, Any]) -> Iterator[str]:
+def idle_settings(scenario: WrittenScenario, written: Mapping[str, Any]) -> Iterator[str]:
     """A phrase for each key of the tables `written` that does nothing in the resolved `scenario`."""
     for path, value in flatten(written).items():
         turned_off = path.startswith("disturbances.") and not value
@@ -66,15 +30,14 @@ def idle_settings(scenario: Scenario, written: Mapping[str, Any]) -> Iterator[st
             yield f"{key} would do nothing, so remove it: {reason}"
 
 
-def _why_idle(scenario: Scenario, key: str) -> str | None:
+def _why_idle(scenario: WrittenScenario, key: str) -> str | None:
     table, _, name = key.partition(".")
     env_class = find_env(scenario.base)[1]
-    ignored = next((IGNORED[road] for road in env_class.mro() if road in IGNORED), ())
     if scenario.stock and table in ("reward", "observation"):
         return f"stock = true keeps highway-env's own {table}, which [config] sets"
     if table == "config" and not scenario.stock and _of_stock_task(name):
         return "[reward] sets what this scenario pays, and leaving the road always ends it"
-    if key in ignored and is_shipped(env_class):
+    if key in road_of(env_class).ignored and is_shipped(env_class):
         return f"{scenario.base} " + ("ignores it" if table == "config" else "has no car that it applies to")
     if key in ("observation.cars", "observation.sight") and scenario.observation.kind == "stock":
         return 'kind = "stock" takes its observation from [config]'
@@ -97,7 +60,7 @@ def _of_stock_task(name: str) -> bool:
     return name in _STOCK_TASK or ("reward" in name and name not in _GOAL)
 
 
-def _pays_for_speed(scenario: Scenario) -> bool:
+def _pays_for_speed(scenario: WrittenScenario) -> bool:
     return bool(scenario.reward.speed) or any(
         key.endswith(".reward.speed") for key in flatten(scenario.recipes)
     )

@@ -9,13 +9,13 @@ from typing import Any
 import gymnasium
 from highway_env.vehicle.kinematics import Vehicle
 
-from drive_risk.envs.schema import Scenario
+from drive_risk.envs.schema import WrittenScenario
 from drive_risk.errors import InputError
 
 _OURS = ("highway_env", "drive_risk")
 
 
-def foreign_imports(scenario: Scenario) -> list[str]:
+def foreign_imports(scenario: WrittenScenario) -> list[str]:
     """The modules that `scenario` names and that only its author can vouch for. None of them is imported.
 
     A class path passes only if it names a vehicle class of highway-env, or one that the program has already
@@ -34,7 +34,7 @@ def foreign_imports(scenario: Scenario) -> list[str]:
     return sorted(modules)
 
 
-def check_trust(what: object, scenario: Scenario | None, trust: bool) -> None:
+def check_trust(what: object, scenario: WrittenScenario | None, trust: bool) -> None:
     """Refuse the stored scenario of `what` if it has foreign imports, unless the user trusts it."""
     if scenario and not trust and (modules := foreign_imports(scenario)):
         raise InputError(

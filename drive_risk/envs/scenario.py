@@ -1,30 +1,50 @@
-"""Finds and resolves what a `scenario` argument names.
+"""Resolves what a `scenario` argument names, and refuses what its road cannot do."""
 
-highway-env is slow to import, so that waits until the name and the file are known to be sound.
-"""
-
-import re
+import math
 from collections.abc import Mapping
-from importlib import import_module
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import gymnasium
-from pydantic import ValidationError
 
-from drive_risk.envs.registration import preset_files
-from drive_risk.envs.schema import Scenario
+from drive_risk.envs.idle_settings import idle_settings
+from drive_risk.envs.scenario_files import find_scenario, own_tables, stock_ids
+from drive_risk.envs.schema import WrittenScenario
 from drive_risk.errors import InputError, unknown_name
-from drive_risk.files import first_problem, read_toml
+from drive_risk.sim.blueprint import Blueprint
+from drive_risk.sim.config import find_env, is_shipped, resolve_config, step_limit, top_speed
+from drive_risk.sim.goals import has_goal
+from drive_risk.sim.roads.road import road_of
+from drive_risk.sim.roads.spans import SHARE, ZERO
 from drive_risk.tables import merge
 
-__all__ = ["Scenario", "ScenarioLike", "find_scenario", "load_scenario", "preset_names"]
 
-ScenarioLike = str | Path | Scenario | type[gymnasium.Env]
+class Scenario(WrittenScenario):
+    """A resolved scenario, whose `config` is complete."""
+
+    @property
+    def road(self) -> str | None:
+        """The name of the road, if it has one."""
+        return road_of(find_env(self.base)[1]).name
+
+    @property
+    def has_goal(self) -> bool:
+        return self.goal != "survive" and has_goal(find_env(self.base)[1])
+
+    @property
+    def return_range(self) -> tuple[float, float] | None:
+        """Bounds on an episode's undiscounted return; None if it has none, or is a user's class's own."""
+        if self.stock:
+            return _stock_return_range(Blueprint(self.base, self.config), bool(self.traffic.speed))
+        pay = self.reward
+        seconds = (step_limit(self.base, self.config) or 0) / self.config["policy_frequency"]
+        prizes = [pay.collision, pay.offroad, pay.success, pay.timeout]
+        rates = [0.0, pay.step, pay.step + pay.speed]
+        return min(prizes) + seconds * min(rates), max(prizes) + seconds * max(rates)
 
 
-def preset_names() -> list[str]:
-    return list(preset_files())
+ScenarioLike = str | Path | WrittenScenario | type[gymnasium.Env]
 
 
 def load_scenario(scenario: ScenarioLike, config: Mapping[str, Any] | None = None) -> Scenario:
@@ -37,12 +57,11 @@ def load_scenario(scenario: ScenarioLike, config: Mapping[str, Any] | None = Non
         scenario = _register(scenario)
     if not isinstance(config, Mapping | None):
         raise InputError(f"config must be a dict of highway-env settings, not {config!r}")
-    found = scenario if isinstance(scenario, Scenario) else find_scenario(scenario)
-    from drive_risk.sim.config import resolve_config
-
+    found = scenario if isinstance(scenario, WrittenScenario) else find_scenario(scenario)
     if found.base not in gymnasium.registry:
-        raise unknown_name("highway-env id", found.base, _stock_ids())
-    found = found.model_copy(update={"config": resolve_config(found.base, merge(found.config, config or {}))})
+        raise unknown_name("highway-env id", found.base, stock_ids())
+    complete = resolve_config(found.base, merge(found.config, config or {}))
+    found = Scenario.model_validate(dict(found) | {"config": complete})
     _check_fit(found)
     _check_written(scenario, found, config or {})
     return found
@@ -55,87 +74,51 @@ def _register(env_class: Any) -> str:
     return env_id
 
 
-def _stock_ids() -> list[str]:
-    return [
-        key for key, spec in gymnasium.registry.items() if str(spec.entry_point).startswith("highway_env")
-    ]
+def _stock_return_range(blueprint: Blueprint, varied_speed: bool) -> tuple[float, float] | None:
+    """None for a user's class or registered wrappers, which may pay anything, and where nothing bounds it."""
+    known = is_shipped(blueprint.env_class) and not blueprint.spec.additional_wrappers
+    if known and (steps := blueprint.road.most_steps(varied_speed)):
+        with suppress(ZeroDivisionError):  # highway-env cannot normalise such a reward either
+            total = (blueprint.road.step_reward(ZERO) * (steps - 1) | ZERO) + blueprint.road.step_reward(
+                SHARE
+            )
+            if math.isfinite(total.high - total.low):
+                return float(total.low), float(total.high)
+    return None
 
 
-def find_scenario(name: str | Path) -> Scenario:
-    """The scenario as it is written, before highway-env has checked and completed its `config`."""
-    if re.search(r"-v\d+$", str(name)):
-        import_module("highway_env")  # registers its ids
-    spec = gymnasium.registry.get(str(name))
-    if spec and "scenario" in spec.kwargs:
-        return find_scenario(spec.kwargs["scenario"])
-    if spec:
-        return Scenario(name=spec.id, base=spec.id, stock=True)
-    path = _locate(name, Path())
-    try:
-        return Scenario.model_validate({"name": path.stem} | _read(path, []))
-    except ValidationError as error:
-        raise InputError(f"{path.name}: {first_problem(error)}") from error
+def _road_too_short(scenario: Scenario) -> str | None:
+    """A phrase if the ego can reach the road's end, past which highway-env's drivers see nobody."""
+    config, blueprint = scenario.config, Blueprint(scenario.base, scenario.config)
+    if not is_shipped(blueprint.env_class):
+        return None
+    seconds = (blueprint.step_limit or 0) / config["policy_frequency"]
+    metres, speed = max(blueprint.road.metres_ahead(scenario.has_goal, scenario.stock), 0), top_speed(config)
+    if seconds * speed <= metres:
+        return None
+    remedy = "lower the duration" if "duration" in config else "raise the policy_frequency"
+    return (
+        f"the road of {scenario.base} ends after {metres // speed:.0f} s at a top speed of {speed:.3g} m/s, "
+        f"but an episode lasts {seconds:g} s; {remedy}, or lower the speeds"
+    )
 
 
-def _locate(name: str | Path, folder: Path) -> Path:
-    presets = preset_files()
-    if name in presets:
-        return presets[str(name)]
-    path = folder / Path(name).expanduser()
-    if path.suffix.lower() == ".toml" or path.is_file():
-        return path
-    error = unknown_name("scenario", str(name), [*presets, *_stock_ids()])
-    raise InputError(f"{error} (a TOML file, or a highway-env id such as merge-v0, works too)")
-
-
-def _read(path: Path, descendants: list[Path], presets: bool = True) -> dict[str, Any]:
-    """A file's tables, merged over those of the file that it extends; over a preset's only with `presets`."""
-    if not presets and path in preset_files().values():
-        return {}
-    chain = [*descendants, path.resolve()]
-    if chain[-1] in descendants:
-        raise InputError(f"scenario files extend each other in a cycle: {' -> '.join(p.name for p in chain)}")
-    tables = read_toml(path)
-    if "extends" not in tables:
-        return tables
-    parent = _read(_locate(str(tables.pop("extends")), path.parent), chain, presets)
-    inherited = {key: value for key, value in parent.items() if key not in ("name", "version", "description")}
-    if "reward" in tables:  # the parent's training rewards would hide this file's own
-        for recipes in _subtables(inherited.get("recipes")):
-            for recipe in _subtables(recipes):
-                recipe.pop("reward", None)
-    merged = merge(inherited, tables)
-    if isinstance(tables.get("traffic"), dict):  # a distribution replaces the parent's whole
-        merged["traffic"] |= tables["traffic"]
-    return merged
-
-
-def _subtables(table: Any) -> list[dict[str, Any]]:
-    return [value for value in table.values() if isinstance(value, dict)] if isinstance(table, dict) else []
-
-
-def _check_written(source: str | Path | Scenario, scenario: Scenario, config: Mapping[str, Any]) -> None:
+def _check_written(source: ScenarioLike, scenario: Scenario, config: Mapping[str, Any]) -> None:
     """Refuse what the user has just written, in files or as `config`, and nothing that was stored."""
-    from drive_risk.envs.idle_settings import idle_settings
-    from drive_risk.envs.road_length import road_too_short
-
-    stored = isinstance(source, Scenario)
+    stored = isinstance(source, WrittenScenario)
     is_file = not stored and str(source) not in gymnasium.registry
     if scenario.name == scenario.base and not is_file:
         return  # a stock id runs as highway-env would run it
-    tables = _read(_locate(str(source), Path()), [], presets=False) if is_file else {}
+    tables = own_tables(str(source)) if is_file else {}
     problem = next(idle_settings(scenario, merge(tables, {"config": config})), None)
     if not stored or config:
-        problem = problem or road_too_short(scenario)
+        problem = problem or _road_too_short(scenario)
     if problem:
         raise InputError(f"{scenario.name}: {problem}")
 
 
 def _check_fit(scenario: Scenario) -> None:
     """Refuse tables that the base would ignore."""
-    from drive_risk.sim.config import find_env, resolve_config, step_limit
-    from drive_risk.sim.roads.road import road_of
-
     config, problem = scenario.config, None
     viewed, road = scenario.viewed, road_of(find_env(scenario.base)[1])
     disturbed = {name for name, chance in scenario.disturbances if chance}

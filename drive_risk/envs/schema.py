@@ -1,7 +1,4 @@
-"""The scenario schema: traffic, what the driver sees, what it is paid, and what can go wrong.
-
-Checking a file needs no highway-env, which is slow to import; only the properties that ask it import it.
-"""
+"""The scenario schema: traffic, what the driver sees, what it is paid, and what can go wrong."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -109,8 +106,8 @@ class DisturbanceTable(Table):
         return self
 
 
-class Scenario(Table):
-    """A resolved scenario: nothing in it refers to another file, and `config` is complete."""
+class WrittenScenario(Table):
+    """A scenario's tables, merged over those of the files that it extends."""
 
     format: int = FORMAT
     name: str
@@ -126,7 +123,7 @@ class Scenario(Table):
     disturbances: DisturbanceTable = DisturbanceTable()
     recipes: dict[str, dict[str, dict[str, Any]]] = {}
 
-    def same_episodes(self, other: "Scenario") -> bool:
+    def same_episodes(self, other: "WrittenScenario") -> bool:
         """Whether both are one scenario, but for the description and the recipes."""
         aside = {"description", "recipes"}
         return self.model_dump(exclude=aside) == other.model_dump(exclude=aside)
@@ -135,35 +132,6 @@ class Scenario(Table):
     def viewed(self) -> bool:
         """Whether the observation is the presets' view, and not highway-env's."""
         return not self.stock and self.observation.kind == "view"
-
-    @property
-    def road(self) -> str | None:
-        """The name of the road, if it has one."""
-        from drive_risk.sim.config import find_env
-        from drive_risk.sim.roads.road import road_of
-
-        return road_of(find_env(self.base)[1]).name
-
-    @property
-    def has_goal(self) -> bool:
-        from drive_risk.sim.config import find_env
-        from drive_risk.sim.goals import has_goal
-
-        return self.goal != "survive" and has_goal(find_env(self.base)[1])
-
-    @property
-    def return_range(self) -> tuple[float, float] | None:
-        """Bounds on an episode's undiscounted return; None if it has none, or is a user's class's own."""
-        from drive_risk.envs.stock_returns import stock_return_range
-        from drive_risk.sim.config import step_limit
-
-        if self.stock:
-            return stock_return_range(self)
-        pay = self.reward
-        seconds = (step_limit(self.base, self.config) or 0) / self.config["policy_frequency"]
-        prizes = [pay.collision, pay.offroad, pay.success, pay.timeout]
-        rates = [0.0, pay.step, pay.step + pay.speed]
-        return min(prizes) + seconds * min(rates), max(prizes) + seconds * max(rates)
 
     @model_validator(mode="before")
     @classmethod

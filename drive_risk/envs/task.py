@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from drive_risk.envs.schema import Scenario
+from drive_risk.envs.scenario import Scenario
 from drive_risk.sim.blueprint import Blueprint
 from drive_risk.sim.kernels.sensors import VIEW_FEATURES, look
 from drive_risk.sim.roads.road import Info, ramp
@@ -23,6 +23,8 @@ Judgement = tuple[np.ndarray, np.ndarray, np.ndarray]  # reward, terminated, tru
 
 def outcomes(facts: np.ndarray, done: np.ndarray, has_goal: bool) -> np.ndarray:
     """Each episode's one outcome, the first of OUTCOMES that holds; RUNNING where it is not `done`."""
+    if not np.count_nonzero(done):
+        return np.full(len(facts), RUNNING, np.int8)
     outcome = np.full(len(facts), TIMEOUT, np.int8)
     outcome[facts["arrived"]] = SUCCESS
     if not has_goal:
@@ -67,7 +69,8 @@ class StockTask(Task):
         return stock_obs
 
     def judge(self, facts: np.ndarray, out_of_time: np.ndarray, verdict: Verdict | None) -> Judgement:
-        return verdict[:3] if verdict else (*self.road.judge(facts), out_of_time)
+        reward, terminated = verdict[:2] if verdict else self.road.judge(facts)
+        return reward, terminated, verdict.truncated if verdict else out_of_time
 
     def infos(self, facts: np.ndarray, actions: list[Any], stock_infos: list[Info] | None) -> list[Info]:
         if stock_infos is None:

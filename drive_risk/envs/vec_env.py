@@ -70,12 +70,12 @@ class DrivingVecEnv(VecEnv):
             self.reset_infos[slot] = info
 
     def outcome_probabilities(self, actions: np.ndarray) -> np.ndarray:
-        """The probability of each disturbance in the coming step, `[envs, outcomes]`; the first is none."""
+        """The probability of each disturbance in the coming step, `[envs, events]`; the first is none."""
         return self.batch.disturbance_probabilities()
 
-    def impose_outcome(self, outcomes: np.ndarray) -> None:
+    def impose_outcome(self, events: np.ndarray) -> None:
         """Make the coming step's disturbances these; -1 leaves an env's to chance."""
-        self._imposed = outcomes
+        self._imposed = events
 
     def get_images(self) -> list[np.ndarray | None]:
         return [self.batch.render(slot) for slot in range(self.num_envs)]

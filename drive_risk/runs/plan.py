@@ -5,7 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from drive_risk.envs.scenario import Scenario, find_scenario, load_scenario
+from drive_risk.envs.scenario import Scenario, load_scenario
+from drive_risk.envs.scenario_files import find_scenario
 from drive_risk.errors import InputError
 from drive_risk.evaluation.result import installed_versions
 from drive_risk.files import validated

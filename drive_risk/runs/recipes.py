@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
-from drive_risk.envs.scenario import Scenario
+from drive_risk.envs.schema import WrittenScenario
 from drive_risk.errors import InputError, unknown_name
 from drive_risk.files import read_toml, validated
 from drive_risk.limits import MAX_WIDTH, check_setting
@@ -66,7 +66,7 @@ class Recipe(BaseModel):
 
 
 def resolve_recipe(
-    scenario: Scenario, agent: str, name: str, backend: str, overrides: Mapping[str, Any]
+    scenario: WrittenScenario, agent: str, name: str, backend: str, overrides: Mapping[str, Any]
 ) -> Recipe:
     """Lay `overrides` over the scenario's recipe for `agent`, or over the default one. None removes a key.
 
@@ -147,7 +147,7 @@ def _parameters(agent: str, package: str = "") -> dict[str, inspect.Parameter]:
     return {name: parameter for name, parameter in found.items() if name not in _SET_BY_THE_RUN}
 
 
-def _default_recipe(scenario: Scenario, agent: str, backend: str) -> dict[str, Any]:
+def _default_recipe(scenario: WrittenScenario, agent: str, backend: str) -> dict[str, Any]:
     values = read_toml(Path(__file__).with_name("defaults.toml")).get(agent, {})
     on_the_engine = values.pop("compiled", {})
     if not _shows_vehicles(scenario):
@@ -155,7 +155,7 @@ def _default_recipe(scenario: Scenario, agent: str, backend: str) -> dict[str, A
     return values | on_the_engine if backend == "compiled" else values
 
 
-def _shows_vehicles(scenario: Scenario) -> bool:
+def _shows_vehicles(scenario: WrittenScenario) -> bool:
     if scenario.stock or scenario.observation.kind == "stock":
         seen = scenario.config["observation"]
         return seen["type"] == "Kinematics" and seen.get("vehicles_count") != 1

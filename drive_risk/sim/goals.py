@@ -3,10 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from highway_env.envs.merge_env import MergeEnv, MergeGenericEnv
-
-# These end an episode at a crash or past the merge, and nowhere else.
-_FINISH_LINES = (MergeEnv._is_terminated, MergeGenericEnv._is_terminated)
+from drive_risk.sim.roads.road import road_of
 
 # A method that marks a class as having a goal -> whether the ego is there, from the env and a step's info.
 _GOALS: dict[str, Callable[[Any, Mapping[str, Any]], Any]] = {
@@ -18,7 +15,7 @@ _GOALS: dict[str, Callable[[Any, Mapping[str, Any]], Any]] = {
 
 def has_goal(env_class: Any) -> bool:
     """Whether a highway-env class defines a place to reach."""
-    return env_class._is_terminated in _FINISH_LINES or any(hasattr(env_class, mark) for mark in _GOALS)
+    return _has_finish_line(env_class) or any(hasattr(env_class, mark) for mark in _GOALS)
 
 
 def at_goal(env: Any, info: Mapping[str, Any]) -> bool:
@@ -26,4 +23,8 @@ def at_goal(env: Any, info: Mapping[str, Any]) -> bool:
     for mark, reached in _GOALS.items():
         if hasattr(env, mark):
             return bool(reached(env, info))
-    return type(env)._is_terminated in _FINISH_LINES and env._is_terminated() and not env.vehicle.crashed
+    return _has_finish_line(type(env)) and env._is_terminated() and not env.vehicle.crashed
+
+
+def _has_finish_line(env_class: Any) -> bool:
+    return env_class._is_terminated in road_of(env_class).finish_lines

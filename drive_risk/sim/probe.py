@@ -4,16 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from highway_env.envs.parking_env import ParkingEnv
-from highway_env.envs.random_road_env import RandomRoadEnv
 
 from drive_risk.sim.goals import at_goal, has_goal
 from drive_risk.sim.kernels.safety import measure_frame, measure_start, measure_step
 from drive_risk.sim.records import CAR, FACTS
+from drive_risk.sim.roads.road import road_of
 
 _READ = ("x", "y", "heading", "speed", "half_length", "half_width", "is_ego", "crashed", "doomed")
-# Their lanes do not cover the ground that may be driven on, and meeting its edge is a collision.
-_WALLED = (ParkingEnv, RandomRoadEnv)
 # With one of these set, highway-env ends the episode when it finds the ego off its closest lane.
 _OFFROAD_ENDINGS = ("offroad_terminal", "terminate_off_road")
 _CORNER, _CORNER_ANGLE = 1.0, np.radians(15)  # m from both lanes, and the least angle between them
@@ -34,7 +31,7 @@ class Probe:
         self._facts = np.zeros(1, FACTS)
         route = getattr(env.vehicle, "route", None)
         self._destination = route[-1][1] if route else env.config.get("destination")
-        self._walled = isinstance(env, _WALLED)
+        self._walled = road_of(type(env)).walled
         self._top_speed = float(max(getattr(env.vehicle, "target_speeds", [env.vehicle.MAX_SPEED])))
         cars, ego = self.cars()
         measure_start(self._facts, cars, ego)

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from drive_risk.sim.kernels import sensors
+from drive_risk.sim.kernels.scene import SLOT
 from drive_risk.sim.records import CAR
+
+_BYTES = np.dtype((np.void, SLOT.itemsize))
 
 
 @dataclass
@@ -19,7 +22,11 @@ class State:
     cars: np.ndarray
 
     def take(self, chosen: np.ndarray) -> "State":
-        return State(self.slots.take(chosen), self.cars.take(chosen, axis=0))
+        return State(self.slots_of(chosen), self.cars.take(chosen, axis=0))
+
+    def slots_of(self, chosen: np.ndarray) -> np.ndarray:
+        """Copies. Taken as bytes, since NumPy spends microseconds on a record's fields."""
+        return np.frombuffer(self.slots.view(_BYTES).take(chosen), SLOT)
 
     def make_room(self, cars: int) -> None:
         """Widen every row to at least `cars` places."""

@@ -1,4 +1,4 @@
-"""Give any discrete-action env the outcome protocol, by letting its actions slip."""
+"""Give any discrete-action env the event protocol, by letting its actions slip."""
 
 from typing import Any, SupportsFloat
 
@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.utils import RecordConstructorArgs
 
-from drive_risk.envs.outcomes import Slipping
+from drive_risk.envs.events import Slipping
 from drive_risk.errors import InputError
 
 

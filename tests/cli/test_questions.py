@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from drive_risk import Evaluation, evaluate, load
-from drive_risk.envs.scenario import preset_names
+from drive_risk.envs.scenario_files import preset_names
 from drive_risk.envs.verify import Agreement
 
 

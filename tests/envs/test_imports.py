@@ -5,8 +5,8 @@ import pytest
 from highway_env.vehicle.behavior import IDMVehicle
 
 from drive_risk.envs.imports import foreign_imports
-from drive_risk.envs.scenario import load_scenario, preset_names
-from drive_risk.envs.schema import Scenario
+from drive_risk.envs.scenario import Scenario, load_scenario
+from drive_risk.envs.scenario_files import preset_names
 
 
 class MyDriver(IDMVehicle):

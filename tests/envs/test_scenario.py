@@ -2,7 +2,8 @@ import pytest
 
 from drive_risk import make_env
 from drive_risk.envs.registration import preset_files
-from drive_risk.envs.scenario import Scenario, find_scenario, load_scenario, preset_names
+from drive_risk.envs.scenario import Scenario, load_scenario
+from drive_risk.envs.scenario_files import find_scenario, preset_names
 from drive_risk.errors import InputError
 
 CLEAN = 'extends = "intersection-aggressive"\n# café\n[config]\nduration = 20\n[traffic]\nspeed = 1.1\n'

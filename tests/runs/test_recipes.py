@@ -1,6 +1,7 @@
 import pytest
 
-from drive_risk.envs.scenario import load_scenario, preset_names
+from drive_risk.envs.scenario import load_scenario
+from drive_risk.envs.scenario_files import preset_names
 from drive_risk.errors import InputError
 from drive_risk.runs.catalogue import AGENTS
 from drive_risk.runs.recipes import RECIPES, resolve_recipe

@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks.fidelity import compare
 from drive_risk.envs.batch import Batch
-from drive_risk.envs.scenario import preset_names
+from drive_risk.envs.scenario_files import preset_names
 from drive_risk.envs.verify import Agreement, verify
 from drive_risk.sim.kernels.drivers import own_power
 from drive_risk.sim.kernels.geometry import arcsine, turn_to

@@ -73,7 +73,7 @@ def describe_steps(
     sum of evidence grows with the sum of exposure.
     """
     before, after = _Cars(obs, batch), _Cars(next_obs, batch)
-    speed_knots = np.linspace(0, batch.road.top_speed, 11)
+    speed_knots = np.linspace(0, batch.road.traffic_speed, 11)
     accelerations, found = _accelerations(before, after, batch.dt)
     headways = _headways(before)
     following = before.driving & (headways < HEADWAY_KNOTS[-1])

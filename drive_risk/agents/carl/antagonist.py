@@ -1,4 +1,4 @@
-"""The antagonist: a PPO learner whose actions are the env's outcomes."""
+"""The antagonist: a PPO learner whose actions are the env's events."""
 
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ class Turn(NamedTuple):
     """One step of n envs, as the antagonist saw it. Its rewards are the protagonist's, negated."""
 
     situation: Arrays
-    outcomes: np.ndarray
+    events: np.ndarray
     rewards: np.ndarray
     dones: np.ndarray
 
@@ -31,7 +31,7 @@ class Antagonist(PPO):
 
     policy: AntagonistPolicy  # type: ignore[assignment]
 
-    def __init__(self, leader: PPO, n_outcomes: int) -> None:
+    def __init__(self, leader: PPO, n_events: int) -> None:
         super().__init__(
             AntagonistPolicy,  # type: ignore[arg-type]
             None,  # type: ignore[arg-type]
@@ -50,8 +50,8 @@ class Antagonist(PPO):
             device=leader.device,
             _init_setup_model=False,
         )
-        self.observation_space = situation_space(leader.observation_space, leader.action_space, n_outcomes)
-        self.action_space = spaces.Discrete(n_outcomes)
+        self.observation_space = situation_space(leader.observation_space, leader.action_space, n_events)
+        self.action_space = spaces.Discrete(n_events)
         self.n_envs = leader.n_envs
         self._setup_model()
         self.set_logger(Logger(None, []))
@@ -82,14 +82,14 @@ class Antagonist(PPO):
             self.n_envs,
         )
         joined = join_rows([turn.situation for turn in turns])
-        outcomes = torch.as_tensor(np.concatenate([turn.outcomes for turn in turns]), device=self.device)
+        events = torch.as_tensor(np.concatenate([turn.events for turn in turns]), device=self.device)
         with torch.no_grad():
-            values, log_probs, _ = self.policy.evaluate_actions(self._tensors(joined), outcomes)
+            values, log_probs, _ = self.policy.evaluate_actions(self._tensors(joined), events)
         dones = np.zeros(self.n_envs, bool)
         for turn, value, log_prob in zip(
             turns, values.split(self.n_envs), log_probs.split(self.n_envs), strict=True
         ):
-            buffer.add(turn.situation, turn.outcomes, turn.rewards, dones, value, log_prob)
+            buffer.add(turn.situation, turn.events, turn.rewards, dones, value, log_prob)
             dones = turn.dones
         buffer.compute_returns_and_advantage(self.value(following), dones)
         self.lr_schedule = FloatSchedule(learning_rate)

@@ -14,7 +14,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from drive_risk.agents.carl.antagonist import Antagonist
 from drive_risk.agents.carl.game import Game
 from drive_risk.agents.carl.perturbation import MAX_BUDGET
-from drive_risk.envs.outcomes import VecOutcomes, vec_outcomes
+from drive_risk.envs.events import VecEvents, vec_events
 from drive_risk.errors import InputError
 from drive_risk.limits import check_count, check_share, check_version
 
@@ -28,12 +28,12 @@ LEARNING_RATE = LinearSchedule(3e-3, 1e-4, 1.0)
 class CARL(PPO):
     """Maximise the CVaR of the return at level 1 / `budget`, by playing PPO against an antagonist.
 
-    At every step the antagonist multiplies the env's outcome probabilities P by some δ with Σ P·δ = 1. Over
-    an episode, the product of the δ of the outcomes that happen may not exceed `budget`. The worst such
-    antagonist leaves the protagonist the CVaR over those outcomes. It acts only while `learn` runs.
+    At every step the antagonist multiplies the env's event probabilities P by some δ with Σ P·δ = 1. Over
+    an episode, the product of the δ of the events that happen may not exceed `budget`. The worst such
+    antagonist leaves the protagonist the CVaR over those events. It acts only while `learn` runs.
 
     :param budget: from 1, which is plain PPO, to 1e6. Above 1 the env needs the protocol of
-        `drive_risk.envs.outcomes`.
+        `drive_risk.envs.events`.
     :param antagonist_steps: antagonist updates for each protagonist update, each on fresh transitions.
     :param exploration_fraction: the part of training over which the entropy coefficient falls from 0.6 to
         `ent_coef`. Without it, a learner that meets a quick bad ending before any good one may settle for it.
@@ -72,12 +72,12 @@ class CARL(PPO):
         self.antagonist_steps = antagonist_steps
         self.exploration_fraction = exploration_fraction
         self.format_version = FORMAT_VERSION
-        outcomes = None if self.env is None else vec_outcomes(self.env)
-        self.n_outcomes = 0 if outcomes is None else int(outcomes.n_outcomes)
+        events = None if self.env is None else vec_events(self.env)
+        self.n_outcomes = 0 if events is None else int(events.n_outcomes)
         if _init_setup_model:
             self._setup_model()
             if self.env is not None and self.budget > 1:
-                self._find_outcomes(self.env)
+                self._find_events(self.env)
 
     def _setup_model(self) -> None:
         self._check_settings()
@@ -99,18 +99,18 @@ class CARL(PPO):
             raise InputError(f"batch_size must be at least 2, not {self.batch_size}")
         self.budget, self.antagonist_steps = float(self.budget), int(self.antagonist_steps)
 
-    def _find_outcomes(self, env: VecEnv) -> VecOutcomes:
-        outcomes = vec_outcomes(env)
-        if outcomes is None:
+    def _find_events(self, env: VecEnv) -> VecEvents:
+        events = vec_events(env)
+        if events is None:
             raise InputError(
-                "CARL at a budget above 1 needs an env with outcome probabilities: use a scenario with "
+                "CARL at a budget above 1 needs an env with event probabilities: use a scenario with "
                 "disturbances, such as intersection-hazards, or wrap it in drive_risk.wrappers.ActionSlip"
             )
-        if outcomes.n_outcomes != self.n_outcomes:
+        if events.n_outcomes != self.n_outcomes:
             raise InputError(
-                f"the env has {outcomes.n_outcomes} outcomes, but this model was built for {self.n_outcomes}"
+                f"the env has {events.n_outcomes} events, but this model was built for {self.n_outcomes}"
             )
-        return outcomes
+        return events
 
     def collect_rollouts(
         self, env: VecEnv, callback: BaseCallback, rollout_buffer: RolloutBuffer, n_rollout_steps: int
@@ -120,9 +120,9 @@ class CARL(PPO):
             return super().collect_rollouts(env, callback, rollout_buffer, n_rollout_steps)
         game = self._game
         if game is None or game.venv is not env or game.budget != self.budget:
-            outcomes = self._find_outcomes(env)
+            events = self._find_events(env)
             assert self.antagonist is not None
-            game = self._game = Game(env, outcomes, self.antagonist, self.budget)
+            game = self._game = Game(env, events, self.antagonist, self.budget)
         rate = self.lr_schedule(self._current_progress_remaining)
         game.begin_rollout(
             self._last_obs, self._last_episode_starts, n_rollout_steps, self.antagonist_steps, rate

@@ -10,20 +10,20 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepR
 from drive_risk.agents.carl.antagonist import Antagonist, Arrays, Turn
 from drive_risk.agents.carl.perturbation import remaining
 from drive_risk.agents.carl.policies import observation_fields
-from drive_risk.envs.outcomes import VecOutcomes, draw_outcomes
+from drive_risk.envs.events import VecEvents, draw_events
 from drive_risk.errors import InputError
 
 
 class Game(VecEnvWrapper):
-    """Impose outcomes drawn from P·δ, and let the antagonist learn from them during the rollout.
+    """Impose events drawn from P·δ, and let the antagonist learn from them during the rollout.
 
     Each episode starts with `budget`. Its last `info` gains `likelihood_ratio`, the product of the δ of the
-    outcomes that happened, which is never above the budget.
+    events that happened, which is never above the budget.
     """
 
-    def __init__(self, venv: VecEnv, outcomes: VecOutcomes, antagonist: Antagonist, budget: float) -> None:
+    def __init__(self, venv: VecEnv, events: VecEvents, antagonist: Antagonist, budget: float) -> None:
         super().__init__(venv)
-        self._outcomes = outcomes
+        self._events = events
         self._antagonist = antagonist
         self.budget = budget
         self._budgets = np.full(self.num_envs, budget)
@@ -55,12 +55,12 @@ class Game(VecEnvWrapper):
         odds = self._probabilities(actions)
         self._situation = self._state(self._seen, self._budgets) | {"action": actions, "probabilities": odds}
         deltas = self._antagonist.perturb(self._situation)
-        self._drawn = draw_outcomes(odds * deltas.numpy(), np.random.random(self.num_envs))
+        self._drawn = draw_events(odds * deltas.numpy(), np.random.random(self.num_envs))
         self._ratios *= deltas.numpy()[np.arange(self.num_envs), self._drawn]
         self._budgets = remaining(
             torch.from_numpy(self._budgets), deltas, torch.from_numpy(self._drawn)
         ).numpy()
-        self._outcomes.impose_outcome(self._drawn)
+        self._events.impose_outcome(self._drawn)
         self.venv.step_async(actions)
 
     def step_wait(self) -> VecEnvStepReturn:
@@ -87,8 +87,8 @@ class Game(VecEnvWrapper):
         self._budgets[starts], self._ratios[starts] = self.budget, 1.0
 
     def _probabilities(self, actions: np.ndarray) -> np.ndarray:
-        odds = np.asarray(self._outcomes.outcome_probabilities(actions), float)
-        shape = (self.num_envs, self._outcomes.n_outcomes)
+        odds = np.asarray(self._events.outcome_probabilities(actions), float)
+        shape = (self.num_envs, self._events.n_outcomes)
         if odds.shape != shape or not (odds.min() >= 0 and abs(odds.sum(1) - 1).max() < 1e-5):
             raise InputError(f"outcome_probabilities must give {shape[1]} numbers from 0 to 1 that sum to 1")
         return odds / odds.sum(1, keepdims=True)

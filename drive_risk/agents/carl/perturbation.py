@@ -1,4 +1,4 @@
-"""Multiplicative perturbations of outcome probabilities, within a budget."""
+"""Multiplicative perturbations of event probabilities, within a budget."""
 
 import torch
 
@@ -10,7 +10,7 @@ def multipliers(logits: torch.Tensor, probabilities: torch.Tensor, budgets: torc
     """Turn [..., K] logits into multipliers δ with Σ P·δ = 1 and 0 < δ ≤ η, for [...] budgets η ≥ 1.
 
     With q = softmax(logits), d = q / Σ P·q. Where max d exceeds η, d is drawn toward 1 just far enough:
-    δ = 1 + (d − 1)·(η − 1) / (max d − 1). An outcome of probability 0 gets δ = 1 and constrains nothing.
+    δ = 1 + (d − 1)·(η − 1) / (max d − 1). An event of probability 0 gets δ = 1 and constrains nothing.
     """
     possible = probabilities > 0
     logits = logits.masked_fill(~possible, -torch.inf)
@@ -23,6 +23,6 @@ def multipliers(logits: torch.Tensor, probabilities: torch.Tensor, budgets: torc
     return (1 - share) + share * d
 
 
-def remaining(budgets: torch.Tensor, deltas: torch.Tensor, outcomes: torch.Tensor) -> torch.Tensor:
-    """Return the [...] budgets after the outcomes: η / δ(outcome). Savings past MAX_BUDGET are forfeited."""
-    return (budgets / deltas.gather(-1, outcomes[..., None])[..., 0]).clamp(1, MAX_BUDGET)
+def remaining(budgets: torch.Tensor, deltas: torch.Tensor, events: torch.Tensor) -> torch.Tensor:
+    """Return the [...] budgets after the events: η / δ(event). Savings past MAX_BUDGET are forfeited."""
+    return (budgets / deltas.gather(-1, events[..., None])[..., 0]).clamp(1, MAX_BUDGET)

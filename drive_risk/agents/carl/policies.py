@@ -26,13 +26,13 @@ def observation_fields(observation: Any) -> dict[str, Any]:
     return {_SEEN + key: part for key, part in parts}
 
 
-def situation_space(seen: spaces.Space, actions: spaces.Space, n_outcomes: int) -> spaces.Dict:
+def situation_space(seen: spaces.Space, actions: spaces.Space, n_events: int) -> spaces.Dict:
     """What the antagonist knows: the protagonist's observation and action, the odds, and its budget."""
     return spaces.Dict(
         observation_fields(seen)
         | {
             "action": actions,
-            "probabilities": spaces.Box(0, 1, (n_outcomes,)),
+            "probabilities": spaces.Box(0, 1, (n_events,)),
             "budget": spaces.Box(1, MAX_BUDGET, (1,)),
         }
     )
@@ -46,7 +46,7 @@ def _head(inputs: int, outputs: int, gain: float) -> nn.Sequential:
 
 
 class AntagonistPolicy(BaseModel):
-    """An actor whose action is the outcome, drawn from P·δ, and a critic of the observation and budget.
+    """An actor whose action is the event, drawn from P·δ, and a critic of the observation and budget.
 
     `seen_space` is the protagonist's observation space; `kwargs` choose a features extractor for it.
     """
@@ -63,8 +63,8 @@ class AntagonistPolicy(BaseModel):
         super().__init__(seen_space, action_space, **kwargs)
         self._protagonist_actions = observation_space["action"]
         self.encoder = self.make_features_extractor()
-        state, n_outcomes = self.encoder.features_dim + 2, int(action_space.n)
-        self.actor = _head(state + spaces.flatdim(self._protagonist_actions) + n_outcomes, n_outcomes, 0.01)
+        state, n_events = self.encoder.features_dim + 2, int(action_space.n)
+        self.actor = _head(state + spaces.flatdim(self._protagonist_actions) + n_events, n_events, 0.01)
         self.critic = _head(state, 1, 1.0)
         self.optimizer = torch.optim.Adam(self.parameters(), lr_schedule(1), eps=1e-5, fused=True)
 
@@ -83,11 +83,11 @@ class AntagonistPolicy(BaseModel):
         return self.actor(torch.cat(inputs, 1))
 
     def evaluate_actions(
-        self, situation: Situation, outcomes: torch.Tensor
+        self, situation: Situation, events: torch.Tensor
     ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """Return, for PPO, the values, the outcomes' log-probabilities under P·δ, and its entropy."""
+        """Return, for PPO, the values, the events' log-probabilities under P·δ, and its entropy."""
         encoded, nominal = self.encode(situation), situation["probabilities"]
         deltas = multipliers(self.logits(situation, encoded), nominal, situation["budget"][:, 0])
         perturbed = nominal * deltas
         logs = perturbed.clamp(min=1e-30).log()
-        return self.critic(encoded), logs.gather(1, outcomes[:, None])[:, 0], -(perturbed * logs).sum(1)
+        return self.critic(encoded), logs.gather(1, events[:, None])[:, 0], -(perturbed * logs).sum(1)

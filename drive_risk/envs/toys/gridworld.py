@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from drive_risk.envs.outcomes import Slipping
+from drive_risk.envs.events import Slipping
 
 ROWS, COLUMNS = 7, 10
 CELLS = ROWS * COLUMNS
@@ -45,7 +45,7 @@ class RiskyGridworld(Slipping, gymnasium.Env):
         . . . . . . . . . .     and four more free rows
 
     Observation: `Discrete(70)`, row × 10 + column. Actions: right, down, left, up. The chosen move happens
-    with probability 0.95 and each other with 0.05 / 3; walls block. An outcome is the executed move.
+    with probability 0.95 and each other with 0.05 / 3; walls block. An event is the executed move.
     A step pays −0.035, replaced by +1 on reaching the goal and by −1 in lava; both end the episode.
     `drive_risk/RiskyGridworld-v0` truncates after 200 steps.
     """

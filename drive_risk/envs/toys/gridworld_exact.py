@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from drive_risk.envs.outcomes import slip_table
+from drive_risk.envs.events import slip_table
 from drive_risk.envs.toys import gridworld as grid
 from drive_risk.errors import InputError
 from drive_risk.risk import CVaR

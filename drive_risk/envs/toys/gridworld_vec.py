@@ -8,7 +8,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
 from drive_risk.envs.actions import valid_actions
-from drive_risk.envs.outcomes import draw_outcomes, slip_table
+from drive_risk.envs.events import draw_events, slip_table
 from drive_risk.envs.toys import gridworld as grid
 
 
@@ -31,8 +31,8 @@ class GridworldVecEnv(VecEnv):
     def outcome_probabilities(self, actions: np.ndarray) -> np.ndarray:
         return self._table[self._moves(actions)]
 
-    def impose_outcome(self, outcomes: np.ndarray) -> None:
-        self._imposed: np.ndarray | None = self._moves(outcomes).copy()
+    def impose_outcome(self, events: np.ndarray) -> None:
+        self._imposed: np.ndarray | None = self._moves(events).copy()
 
     def reset(self) -> np.ndarray:
         if self._seeds[0] is not None:
@@ -52,7 +52,7 @@ class GridworldVecEnv(VecEnv):
     def step_wait(self) -> VecEnvStepReturn:
         moves, self._imposed = self._imposed, None
         if moves is None:
-            moves = draw_outcomes(self._table[self._actions], self._rng.random(self.num_envs))
+            moves = draw_events(self._table[self._actions], self._rng.random(self.num_envs))
         cells = grid.NEXT[self._cells, moves]
         self._ages += 1
         dones = grid.ENDS[cells] | (self._ages >= grid.STEP_LIMIT)

@@ -36,7 +36,7 @@ class Crash(NamedTuple):
     """An episode that ended in a collision."""
 
     situations: Situations  # a row for each step
-    outcomes: np.ndarray  # [steps]
+    events: np.ndarray  # [steps]
     weight: float  # its nominal probability over the one with which it was drawn
 
 
@@ -48,10 +48,10 @@ def mixture_weights(log_ratios: np.ndarray, plain_share: float) -> np.ndarray:
 class CrashSampler(nn.Module):
     """Multipliers δ for the disturbances of each step, with Σ P·δ = 1 and none of them zero."""
 
-    def __init__(self, view_shape: tuple[int, ...], n_contexts: int, n_outcomes: int) -> None:
+    def __init__(self, view_shape: tuple[int, ...], n_contexts: int, n_events: int) -> None:
         super().__init__()
         self.encoder = VehicleEncoder(spaces.Box(-np.inf, np.inf, view_shape), widths=(32, 32))
-        self.head = nn.Sequential(*create_mlp(self.encoder.features_dim + n_contexts, n_outcomes, [64]))
+        self.head = nn.Sequential(*create_mlp(self.encoder.features_dim + n_contexts, n_events, [64]))
         for parameter in self.head[-1].parameters():
             nn.init.zeros_(parameter)
 
@@ -65,9 +65,9 @@ class CrashSampler(nn.Module):
     def log_ratios(self, crashes: list[Crash]) -> Tensor:
         """Return log Π δ of each episode."""
         parts = zip(*(crash.situations for crash in crashes), strict=True)
-        outcomes = torch.from_numpy(np.concatenate([crash.outcomes for crash in crashes]))
-        steps = self(Situations(*map(np.concatenate, parts))).gather(1, outcomes[:, None])[:, 0]
-        owners = torch.repeat_interleave(torch.tensor([len(crash.outcomes) for crash in crashes]))
+        events = torch.from_numpy(np.concatenate([crash.events for crash in crashes]))
+        steps = self(Situations(*map(np.concatenate, parts))).gather(1, events[:, None])[:, 0]
+        owners = torch.repeat_interleave(torch.tensor([len(crash.events) for crash in crashes]))
         return steps.new_zeros(len(crashes)).index_add(0, owners, steps)
 
     def fit(self, crashes: list[Crash], rng: np.random.Generator) -> None:

@@ -13,20 +13,20 @@ from rich.progress import MofNCompleteColumn, Progress
 from scipy.stats import norm
 
 from drive_risk.envs.scenario import ScenarioLike, load_scenario
-from drive_risk.envs.task import COLLISION, SUCCESS
+from drive_risk.envs.task import COLLISION, OFFROAD, SUCCESS
 from drive_risk.errors import InputError
 from drive_risk.evaluation import CHOICE_SEED, FINAL_SEED, Estimate, Policy, intervals
 from drive_risk.evaluation.rollout import open_stage
 from drive_risk.evaluation.stage import Request
 from drive_risk.experiments.stress.crash_sampler import CrashSampler, best_plain_share
 from drive_risk.experiments.stress.steering import Steered, Steering
-from drive_risk.limits import MAX_EPISODES, MAX_SEED, check_count
+from drive_risk.limits import MAX_EPISODES, MAX_SEED, MAX_TRAINING_EPISODES, check_count
 from drive_risk.sim.records import COLLISION_KINDS
 
 CONFIDENCE = 0.95
+UNKNOWN = Estimate(math.nan, 0.0, 1.0)
 ROUNDS = 5  # of training; the last only chooses the share of plain episodes
 TRAINING_SHARE = 0.1  # of plain episodes, which bounds the weights that the sampler learns from
-MAX_TRAINING_EPISODES = 500_000  # their crashes stay in memory
 CHUNK = 5_000  # episodes whose steps are in memory at once
 
 
@@ -48,7 +48,7 @@ class StressResult:
     """Rates under the scenario's own odds, and every failure found, the likeliest first.
 
     `episodes` made the estimate, after `training_episodes`. `plain_share` of them ran without the
-    antagonist, and they alone give `success_rate`.
+    antagonist, and they alone give `success_rate` and `offroad_rate`.
     """
 
     collision_rate: Estimate
@@ -58,6 +58,7 @@ class StressResult:
     episodes: int
     training_episodes: int
     plain_share: float
+    offroad_rate: Estimate = UNKNOWN
 
     @property
     def plain_episodes(self) -> int:
@@ -118,15 +119,19 @@ def stress(
             parts.append((steered.records["outcome"], steered.weights, steered.plain))
     outcomes, weights, plain = map(np.concatenate, zip(*parts, strict=True))
     rate = intervals.mean(weights * (outcomes == COLLISION), (0.0, 1 / plain_share), CONFIDENCE)
-    successes = outcomes[plain] == SUCCESS
+    success_rate, offroad_rate = (
+        intervals.rate(outcomes[plain] == kind, CONFIDENCE) if plain.any() else UNKNOWN
+        for kind in (SUCCESS, OFFROAD)
+    )
     return StressResult(
         Estimate(min(rate.value, 1.0), min(rate.low, 1.0), min(rate.high, 1.0), episodes),
-        intervals.rate(successes, CONFIDENCE) if plain.any() else Estimate(math.nan, 0.0, 1.0),
+        success_rate,
         sorted(failures, key=lambda failure: -failure.probability),
         steering.batch.disturbance_names,
         episodes,
         training_episodes,
         plain_share,
+        offroad_rate,
     )
 
 
@@ -151,9 +156,9 @@ def _failures(steered: Steered) -> list[Failure]:
     failures = []
     records = steered.records[steered.records["outcome"] == COLLISION]
     for record, crash in zip(records, steered.crashes, strict=True):
-        chances = crash.situations.probabilities[np.arange(len(crash.outcomes)), crash.outcomes]
+        chances = crash.situations.probabilities[np.arange(len(crash.events)), crash.events]
         kind = COLLISION_KINDS[record["collision_kind"]]
         failures.append(
-            Failure(int(record["seed"]), tuple(crash.outcomes.tolist()), float(chances.prod()), kind)
+            Failure(int(record["seed"]), tuple(crash.events.tolist()), float(chances.prod()), kind)
         )
     return failures

@@ -8,7 +8,7 @@ import torch
 from gymnasium import spaces
 
 from drive_risk.envs.actions import valid_actions
-from drive_risk.envs.outcomes import draw_outcomes
+from drive_risk.envs.events import draw_events
 from drive_risk.envs.task import COLLISION
 from drive_risk.envs.view import FEATURES
 from drive_risk.evaluation.rollout import play
@@ -41,9 +41,9 @@ class Steering:
     @property
     def sizes(self) -> tuple[tuple[int, int], int, int]:
         """The arguments of a `CrashSampler` that fits."""
-        n_outcomes = len(self.batch.disturbance_names)
-        n_contexts = spaces.flatdim(self.batch.action_space) + 1 + RECENT * (n_outcomes - 1)
-        return (1 + self.batch.scenario.observation.cars, len(FEATURES)), n_contexts, n_outcomes
+        n_events = len(self.batch.disturbance_names)
+        n_contexts = spaces.flatdim(self.batch.action_space) + 1 + RECENT * (n_events - 1)
+        return (1 + self.batch.scenario.observation.cars, len(FEATURES)), n_contexts, n_events
 
     def steer(
         self, sampler: CrashSampler, seeds: np.ndarray, plain_share: float, advance: Callable[[int], None]
@@ -70,11 +70,11 @@ class Steering:
         with torch.no_grad():
             log_deltas = self._sampler(situations).numpy()
         odds = np.where(self._plain[episodes, None], nominal, nominal * np.exp(log_deltas))
-        outcomes = draw_outcomes(odds, self._rng.random(len(slots)))
-        self._log_ratios[episodes] += log_deltas[np.arange(len(slots)), outcomes]
-        self._recent[slots] = np.column_stack([outcomes, self._recent[slots, :-1]])
-        self._trail.append((episodes, outcomes, *situations))
-        return outcomes
+        events = draw_events(odds, self._rng.random(len(slots)))
+        self._log_ratios[episodes] += log_deltas[np.arange(len(slots)), events]
+        self._recent[slots] = np.column_stack([events, self._recent[slots, :-1]])
+        self._trail.append((episodes, events, *situations))
+        return events
 
     def _contexts(self, actions: np.ndarray, slots: np.ndarray) -> np.ndarray:
         actions = valid_actions(actions, self.batch.action_space, len(slots))
@@ -91,6 +91,6 @@ class Steering:
         order, ends = np.argsort(episodes, kind="stable"), records["length"][crashed].cumsum()
         pieces = (np.split(part[order], ends)[:-1] for part in parts)
         return [
-            Crash(Situations(*situations), outcomes, float(weight))
-            for weight, outcomes, *situations in zip(weights[crashed], *pieces, strict=True)
+            Crash(Situations(*situations), events, float(weight))
+            for weight, events, *situations in zip(weights[crashed], *pieces, strict=True)
         ]

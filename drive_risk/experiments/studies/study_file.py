@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, StringConstraints, ValidationError, field_validator, model_validator
 
-from drive_risk.envs.scenario import find_scenario
+from drive_risk.envs.scenario_files import find_scenario
 from drive_risk.envs.schema import Table
 from drive_risk.errors import InputError, unknown_name
 from drive_risk.files import check_format, read_toml, validated

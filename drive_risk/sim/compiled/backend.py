@@ -21,6 +21,7 @@ from drive_risk.sim.kernels.scene import VEHICLE
 from drive_risk.sim.state import State, as_cars
 from drive_risk.sim.traffic import Traffic
 
+Tables = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # scenes, slots, cars, and the chosen slots
 MIN_SHARE = 8_000  # car-frames, about 0.2 ms: less than that is not worth waking a thread for
 
 
@@ -54,7 +55,7 @@ class CompiledTraffic(Traffic):
             if seed is not None:
                 self.state.slots["stream"][slot] = stream_of(np.random.PCG64(seed))
 
-        def start(tables: tuple[np.ndarray, ...], part: slice) -> None:
+        def start(tables: Tables, part: slice) -> None:
             clear(*tables)
             self._road.start(*tables, self._road.settings)
 
@@ -75,7 +76,7 @@ class CompiledTraffic(Traffic):
         if record:
             film = np.zeros((len(chosen), self._frames, state.cars.shape[1]), VEHICLE)
 
-        def advance(tables: tuple[np.ndarray, ...], part: slice) -> None:
+        def advance(tables: Tables, part: slice) -> None:
             drive(*tables, commands[part], self._frames, film[part])
 
         observations = self._run(chosen, advance, self._road.turn_over)

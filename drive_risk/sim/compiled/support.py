@@ -31,7 +31,7 @@ MIRRORED = (
 def what_is_lacking(blueprint: Blueprint) -> str | None:
     """The first setting that the engine does not compute, as a phrase; None if there is none."""
     config, road = blueprint.config, blueprint.road
-    if blueprint.env_class not in road.env_classes:
+    if road.digest is None or blueprint.env_class not in road.env_classes:
         return f"the environment {blueprint.spec.id}"
     seen, action = config["observation"], config["action"]
     features = seen.get("features") or []
@@ -56,7 +56,7 @@ def digest_of(*mirrored: Any) -> str:
     classes = [
         c for m in mirrored if isinstance(m, type) for c in m.mro() if c.__module__.startswith("highway_env")
     ]
-    files = dict.fromkeys(map(inspect.getfile, [*filter(inspect.ismodule, mirrored), *classes]))
+    files = dict.fromkeys(map(inspect.getfile, [m for m in mirrored if not isinstance(m, type)] + classes))
     parts = [Path(file).read_text(encoding="utf-8") for file in files]
     for name, value in (member for c in classes for member in sorted(vars(c).items())):
         if name.isupper() and name not in SHARED_CONSTANTS:

@@ -7,7 +7,7 @@ import numpy as np
 from drive_risk.sim.kernels.drivers import obey
 from drive_risk.sim.kernels.frame import advance
 from drive_risk.sim.kernels.geometry import beside, heading_at, lateral_on, overlaps, s_on
-from drive_risk.sim.kernels.jit import entry, kernel, per_slot
+from drive_risk.sim.kernels.jit import entry, inlined, per_slot
 from drive_risk.sim.kernels.neighbours import rank_afresh
 from drive_risk.sim.kernels.population import seat_driver
 from drive_risk.sim.kernels.safety import note_frame, note_road, note_step, start_facts
@@ -49,16 +49,18 @@ def drive(
                 film[k, frame, car] = cars[car]
 
 
-@kernel
+@inlined
 def _note_frame(scene: Record, facts: Record, cars: Record, ego: Record) -> None:
     note_frame(facts, cars, ego, scene.dt)
     lane = scene.lanes[ego.lane]
     top_speed = max(scene.target_speeds[0], scene.target_speeds[scene.speed_count - 1])
-    heading_error = ego.heading - heading_at(lane, ego.s)
-    note_road(facts, _on_any_lane(scene, ego), heading_error, min(lane.speed_limit, top_speed), scene.dt)
+    alignment = ego.cos * lane.cos + ego.sin * lane.sin
+    if lane.radius:
+        alignment = math.cos(ego.heading - heading_at(lane, ego.s))
+    note_road(facts, _on_any_lane(scene, ego), alignment, min(lane.speed_limit, top_speed), scene.dt)
 
 
-@kernel
+@inlined
 def _on_any_lane(scene: Record, car: Record) -> bool:
     """A lane that leads nowhere goes on past its end, where only the map stops."""
     lane = scene.lanes[car.lane]

@@ -1,6 +1,7 @@
 """highway-env's Kinematics and TimeToCollision observations. Each fills a zeroed row of `out` per slot."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -112,7 +113,7 @@ def _ttc_grid(scene: Record, slot: Record, cars: Record, grid: Record) -> None:
 
 
 @kernel
-def _on_the_way(scene: Record, ego: Record, index: int, leg: int, depth: int) -> int:
+def _on_the_way(scene: Record, ego: Record, index: Any, leg: Any, depth: Any) -> int:
     """A bit for each lane that feeds lane `index` or the next `depth` roads: the route's, or else any."""
     lane = scene.lanes[index]
     found = lane.feeders

@@ -30,10 +30,9 @@ def note_frame(facts: Record, cars: Record, ego: Record, dt: float) -> None:
 
 
 @inlined
-def note_road(facts: Record, on_road: bool, lane_heading_error: float, limit: float, dt: float) -> None:
-    """After `note_frame`. `limit` is the least of the lane's speed limit and the ego's own top speed."""
+def note_road(facts: Record, on_road: bool, alignment: float, limit: float, dt: float) -> None:
+    """After `note_frame`, with the cosine of the ego's angle to its lane and the top speed open to it."""
     facts.left_road |= not (on_road or facts.contact)
-    alignment = math.cos(lane_heading_error)
     facts.progress += facts.speed * alignment * dt
     if alignment > PARALLEL:  # only then is the car that the ego faces ahead on the road
         limit = min(limit, facts.lead_speed)
@@ -126,7 +125,7 @@ def measure_frame(
     facts: Record, cars: Record, ego: int, on_road: bool, lane_heading_error: float, limit: float, dt: float
 ) -> None:
     note_frame(facts[0], cars, cars[ego], dt)
-    note_road(facts[0], on_road, lane_heading_error, limit, dt)
+    note_road(facts[0], on_road, math.cos(lane_heading_error), limit, dt)
 
 
 @entry

@@ -1,4 +1,4 @@
-"""The one table of roads: each `Road` class, with the ids that it runs. Nothing slow is imported.
+"""The one table of roads: each `Road` class, with the ids that it compiles. Nothing slow is imported.
 
 highway-env's ids get a compiled twin under `drive_risk/`. An id that is already there names a class of the
 road's own module.
@@ -9,4 +9,13 @@ ROADS = {
     "intersection:Intersection": ("intersection-v0", "intersection-v2"),
     "two_way:TwoWay": ("two-way-v0",),
     "overtaking:Overtaking": ("drive_risk/OvertakingRoad-v0",),
+    "uncompiled:Exit": (),
+    "uncompiled:UTurn": (),
+    "uncompiled:Roundabout": (),
+    "uncompiled:Racetrack": (),
+    "uncompiled:LargeRacetrack": (),
+    "uncompiled:Merge": (),
+    "uncompiled:Parking": (),
+    "uncompiled:LaneKeeping": (),
+    "uncompiled:RandomRoad": (),
 }

@@ -12,7 +12,8 @@ from drive_risk.sim.kernels.jit import kernel, per_slot
 from drive_risk.sim.kernels.population import add_car, add_ego
 from drive_risk.sim.records import CAR_LENGTH, NOBODY, Record, record
 from drive_risk.sim.roads.cockpit import LANE_WIDTH, Cockpit
-from drive_risk.sim.roads.road import Columns, Info, Road, least, ramp, rows_of, stock_infos
+from drive_risk.sim.roads.road import ONCOMING, Columns, Info, Road, least, ramp, rows_of, stock_infos
+from drive_risk.sim.roads.spans import ONE, SHARE, ZERO, Span
 
 SETTINGS = record(vehicles="i8", ego_lane="i8", ego_spacing="f8", density="f8", crowding="f8")
 EGO_SPEED = 25.0  # m/s
@@ -84,8 +85,15 @@ def accept_gaps(cockpit: Cockpit) -> np.ndarray:
 
 
 class Highway(Road):
-    name, env_classes, digest = "highway", (HighwayEnv, HighwayEnvFast), "a98dfabea1bcb270"
+    env_classes: ClassVar[tuple[type, ...]] = (HighwayEnv, HighwayEnvFast)
+    name = "highway"
+    digest: ClassVar[str | None] = "a98dfabea1bcb270"
     emptying: ClassVar = {"vehicles_count": 0}
+    ignored: tuple[str, ...] = (
+        "config.lane_change_reward",
+        "config.neighbour_vehicles_connected_lanes",
+        ONCOMING,
+    )
     straight = True
     drivers = (Cockpit.slowest, Cockpit.fastest, accept_gaps)
     edges: ClassVar = {"room_ahead": (0, 10, 20, 35, 55), "room_left": (5, 20, 45), "room_right": (5, 20, 45)}
@@ -99,6 +107,17 @@ class Highway(Road):
         self.capacity = config["vehicles_count"] + 1
         self.ego_collisions_only = self.blueprint.env_class is HighwayEnvFast
         self.worst, self.span = self.reward_range(config["high_speed_reward"] + config["right_lane_reward"])
+
+    def metres_ahead(self, has_goal: bool, stock: bool, length: float = 10_000) -> float:
+        """highway-env places the ego at up to 4.1 spacings, which shrink as lanes are added."""
+        return length - 4.1 * 37 * self.config["ego_spacing"] * math.exp(-self.config["lanes_count"] / 8)
+
+    def step_reward(self, ending: Span) -> Span:
+        reward = self.weighted(collision=ending, high_speed=SHARE, on_road=ONE, right_lane=SHARE)
+        return (
+            self.normalised(reward, self.config["high_speed_reward"] + self.config["right_lane_reward"])
+            | ZERO
+        )
 
     def _terms(self, facts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         rightness = facts["target_lane"] / max(self.config["lanes_count"] - 1, 1)

@@ -15,11 +15,12 @@ from drive_risk.sim.kernels.population import add_car, add_ego, is_free, remove_
 from drive_risk.sim.records import CAR_LENGTH, NOBODY, Record, record
 from drive_risk.sim.roads.cockpit import Cockpit
 from drive_risk.sim.roads.road import Columns, Info, Road, least, ramp, rows_of, stock_infos
+from drive_risk.sim.roads.spans import ONE, SHARE, ZERO, Span
 
 CORNERS, LEGS = 4, 3  # the ego comes from corner 0; a route has an entry, a way across and an exit
 DESTINATIONS = ("o1", "o2", "o3")
 SETTINGS = record(
-    routes=("u1", (CORNERS, CORNERS, LEGS)),  # the lanes from one corner to another
+    routes=("i8", (CORNERS, CORNERS, LEGS)),  # the lanes from one corner to another
     exits="i8",  # a bit for each exit lane
     destination="i8",  # a corner; NOBODY draws one
     vehicles="i8",
@@ -56,8 +57,8 @@ def _arrive(
     route = road.routes[origin, (origin + 2) % CORNERS if challenger else goal]
     s = s + 5.0 + normal(slot.stream) * (0.1 if challenger else 1.0)
     speed = 8.0 + normal(slot.stream) * (0.0 if challenger else 1.0)
-    if is_free(scene, slot, row, np.int64(route[0]), s, 15.0, sight):
-        car = add_car(scene, slot, row, np.int64(route[0]), s, speed)
+    if is_free(scene, slot, row, route[0], s, 15.0, sight):
+        car = add_car(scene, slot, row, route[0], s, speed)
         _set_route(car, route, 0)
         car.exponent = uniform(slot.stream, 3.5, 4.5)
 
@@ -86,7 +87,7 @@ def _join(scene: Record, slot: Record, row: Record, road: Record) -> None:
         0, 1 + below(slot.stream, CORNERS - 1) if road.destination == NOBODY else road.destination
     ]
     s = 60.0 + 5.0 * (1.0 + normal(slot.stream))
-    ego = add_ego(scene, slot, row, np.int64(route[0]), s, scene.lanes[route[0]].speed_limit)
+    ego = add_ego(scene, slot, row, route[0], s, scene.lanes[route[0]].speed_limit)
     _set_route(ego, route, 0)
     x, y = ego.x, ego.y
     for index in range(slot.count - 2, -1, -1):
@@ -141,8 +142,9 @@ class Intersection(Road):
     name, digest = "intersection", "73d3cdce04d67cbf"
     env_classes = (IntersectionEnv, ConnectedLaneIntersectionEnv)
     chaotic = has_junction = True
+    ignored = ()  # nobody changes lanes, but stored scenarios with a politeness must open
     emptying: ClassVar = {"initial_vehicle_count": 0}
-    top_speed, arrivals = 16.0, 1
+    traffic_speed, arrivals = 16.0, 1
     driver_actions: ClassVar = {"FASTER"}
     drivers = (Cockpit.slowest, Cockpit.fastest, accept_gaps)
     edges: ClassVar = {
@@ -188,6 +190,13 @@ class Intersection(Road):
             NO_FILM,
         )
         _join(scenes, slots, cars, chosen, settings)
+
+    def metres_ahead(self, has_goal: bool, stock: bool) -> float:
+        return np.inf if has_goal or stock else 135
+
+    def step_reward(self, ending: Span) -> Span:
+        reward = self.weighted(collision=ending, high_speed=SHARE, on_road=ONE)
+        return self.normalised(reward | self.weighted(arrived=ending) | ZERO, self.config["arrived_reward"])
 
     def _pace_and_reward(self, facts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         config = self.config

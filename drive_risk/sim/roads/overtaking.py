@@ -165,3 +165,6 @@ class Overtaking(TwoWay):
         self.settings = np.array([(self.config["slow_vehicles"], self.config["oncoming_gap"])], SETTINGS)[0]
         self.arrivals = math.ceil((STREAM_AHEAD + 100 / self.config["policy_frequency"]) / MIN_ONCOMING_GAP)
         self.capacity = 1 + self.config["slow_vehicles"] + self.arrivals
+
+    def metres_ahead(self, has_goal: bool, stock: bool) -> float:
+        return math.inf  # the road is built as long as the duration needs

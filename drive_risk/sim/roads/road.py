@@ -1,5 +1,6 @@
 """What the rest of the package may ask a road, and how a road is found."""
 
+import math
 from collections.abc import Callable
 from functools import cache, cached_property
 from pkgutil import resolve_name
@@ -11,32 +12,41 @@ from drive_risk.errors import InputError
 from drive_risk.sim.kernels.sensors import VIEW_FEATURES
 from drive_risk.sim.roads import ROADS
 from drive_risk.sim.roads.cockpit import Cockpit
+from drive_risk.sim.roads.spans import ZERO, Span
 
 if TYPE_CHECKING:
     from drive_risk.sim.blueprint import Blueprint
 
 Columns = dict[str, np.ndarray]
 Info = dict[str, Any]
+ONCOMING, POLITENESS, ON_ROAD = (
+    "disturbances.oncoming_speeds_up",
+    "traffic.politeness",
+    "config.on_road_reward",
+)
 
 
 class Road:
-    """A road that has no module. Those that have one override this, and define what is only declared here.
+    """A road that the table lacks. The others override this; the compiled ones define what is only declared.
 
     The kernels take `(scenes, slots, cars, chosen, settings)`, as `per_slot` makes them, and draw in
     highway-env's order.
     """
 
     name: ClassVar[str | None] = None  # roads of one name have the same lanes and view
-    env_classes: ClassVar[tuple[type, ...]] = ()  # compiled; their subclasses get the view and the drivers
-    digest: ClassVar[str]  # `support.digest_of` those classes
+    env_classes: ClassVar[tuple[type, ...]] = ()  # their subclasses have this road too, but are not compiled
+    digest: ClassVar[str | None] = None  # `support.digest_of` those classes, if they are compiled
     chaotic = False  # rounding errors grow
     has_junction = False  # at the origin
+    walled = False  # the lanes do not cover the ground that may be driven on, whose edge is a collision
+    finish_lines: tuple[Any, ...] = ()  # `_is_terminated` methods that end only at a crash or at the goal
+    ignored: tuple[str, ...] = ()  # scenario keys that it never reads, or has no car for
     # Config keys: those that the arrival rate scales, with its power, and those that empty the road.
     arrival_keys: ClassVar[dict[str, int]] = {"spawn_probability": 1, "vehicles_density": 1}
     emptying: ClassVar[dict[str, int]] = {}
 
     straight = False  # along x, which the view then measures from the ego
-    top_speed = 40.0  # m/s that the traffic stays below
+    traffic_speed = 40.0  # m/s that the traffic stays below
     # Scripted drivers, from a Cockpit to actions: cautious, reckless and rule-based. Then what they need.
     drivers: tuple[Any, ...] = ()
     driver_actions: ClassVar[set[str]] = {"FASTER", "LANE_LEFT"}
@@ -66,6 +76,27 @@ class Road:
     def lacking(self) -> str | None:
         """A setting that this road's kernels do not compute, as a phrase."""
         return None
+
+    def metres_ahead(self, has_goal: bool, stock: bool) -> float:
+        """From the ego's start to the nearest end of the map that it can reach without the episode ending."""
+        return math.inf
+
+    def most_steps(self, varied_speed: bool) -> int | None:
+        return self.blueprint.step_limit
+
+    def step_reward(self, ending: Span) -> Span:
+        """Bounds on highway-env's reward. `ending` spans the indicator of a crash or other ending."""
+        return Span(-math.inf, math.inf)
+
+    def weighted(self, **terms: Span) -> Span:
+        return sum((span * self.config.get(f"{name}_reward", 0) for name, span in terms.items()), ZERO)
+
+    def normalised(self, reward: Span, best: float) -> Span:
+        return (
+            reward.rescaled(self.config["collision_reward"], best)
+            if self.config["normalize_reward"]
+            else reward
+        )
 
     @classmethod
     def view_scale(cls) -> np.ndarray:
@@ -132,4 +163,4 @@ def stock_infos(facts: np.ndarray, actions: list[Any], rewards: list[Info]) -> l
 
 def rows_of(*columns: np.ndarray) -> Any:
     """Tuples of Python floats."""
-    return zip(*[column.astype(float).tolist() for column in columns], strict=True)
+    return zip(*[column.astype(float, copy=False).tolist() for column in columns], strict=True)

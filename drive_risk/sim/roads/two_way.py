@@ -10,7 +10,8 @@ from drive_risk.sim.kernels.jit import kernel, per_slot
 from drive_risk.sim.kernels.population import add_car, add_ego, is_free
 from drive_risk.sim.records import CAR_LENGTH, Record
 from drive_risk.sim.roads.cockpit import LANE_WIDTH, Cockpit
-from drive_risk.sim.roads.road import Columns, Info, Road, least, rows_of, stock_infos
+from drive_risk.sim.roads.road import ON_ROAD, POLITENESS, Columns, Info, Road, least, rows_of, stock_infos
+from drive_risk.sim.roads.spans import SHARE, Span
 
 PASSING_LANE, OWN_LANE, ONCOMING_LANE = range(3)
 # For each direction: the lane, its cars, the first one's s, their spacing, and their speed's mean and sd.
@@ -95,6 +96,7 @@ def accept_gaps(cockpit: Cockpit) -> np.ndarray:
 class TwoWay(Road):
     name, digest = "two-way", "de263c44b901f468"
     env_classes: ClassVar[tuple[type, ...]] = (TwoWayEnv,)
+    ignored = ("config.collision_reward", "config.left_lane_constraint", ON_ROAD, POLITENESS)
     straight, capacity = True, 6
     drivers = (follow, pass_blindly, accept_gaps)
     edges: ClassVar = {
@@ -104,6 +106,12 @@ class TwoWay(Road):
         "oncoming_in": (1.2, 2, 2.8, 3.6, 8),  # s
     }
     start, redraw = staticmethod(_start), staticmethod(_redraw)
+
+    def metres_ahead(self, has_goal: bool, stock: bool) -> float:
+        return 770
+
+    def step_reward(self, ending: Span) -> Span:
+        return self.weighted(high_speed=SHARE, left_lane=SHARE)
 
     def _terms(self, facts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return facts["speed_index"] / (len(self.speeds) - 1), 1.0 - facts["target_lane"]

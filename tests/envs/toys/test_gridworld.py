@@ -4,7 +4,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 from stable_baselines3.common.env_util import make_vec_env
 
-from drive_risk.envs.outcomes import vec_outcomes
+from drive_risk.envs.events import vec_events
 from drive_risk.envs.toys.gridworld_exact import exact_cvar, intended_path, return_distribution
 from drive_risk.envs.toys.gridworld_vec import GridworldVecEnv
 from drive_risk.errors import InputError
@@ -65,7 +65,7 @@ def test_the_batched_env_steps_like_separate_ones():
     for _ in range(450):
         moves = np.array([rng.integers(4), LEFT, CAUTIOUS[batched._cells[2]]])
         for venv in (batched, separate):
-            vec_outcomes(venv).impose_outcome(moves)
+            vec_events(venv).impose_outcome(moves)
         *ours, our_infos = batched.step(moves)
         *theirs, their_infos = separate.step(moves)
         np.testing.assert_allclose(ours, theirs)

@@ -1,0 +1,83 @@
+"""Finds and reads what a scenario's name stands for, without highway-env: a mistake is answered at once."""
+
+import re
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+from pydantic import ValidationError
+
+from drive_risk.envs.registration import preset_files
+from drive_risk.envs.schema import WrittenScenario
+from drive_risk.errors import InputError, unknown_name
+from drive_risk.files import first_problem, read_toml
+from drive_risk.tables import merge
+
+
+def preset_names() -> list[str]:
+    return list(preset_files())
+
+
+def stock_ids() -> list[str]:
+    return [
+        key for key, spec in gymnasium.registry.items() if str(spec.entry_point).startswith("highway_env")
+    ]
+
+
+def find_scenario(name: str | Path) -> WrittenScenario:
+    """The scenario as it is written, before highway-env has checked and completed its `config`."""
+    if re.search(r"-v\d+$", str(name)):
+        import_module("highway_env")  # registers its ids
+    spec = gymnasium.registry.get(str(name))
+    if spec and "scenario" in spec.kwargs:
+        return find_scenario(spec.kwargs["scenario"])
+    if spec:
+        return WrittenScenario(name=spec.id, base=spec.id, stock=True)
+    path = _locate(name, Path())
+    try:
+        return WrittenScenario.model_validate({"name": path.stem} | _read(path, []))
+    except ValidationError as error:
+        raise InputError(f"{path.name}: {first_problem(error)}") from error
+
+
+def own_tables(name: str | Path) -> dict[str, Any]:
+    """What the user's own files say of a scenario, without what they inherit from a preset."""
+    return _read(_locate(name, Path()), [], presets=False)
+
+
+def _locate(name: str | Path, folder: Path) -> Path:
+    presets = preset_files()
+    if name in presets:
+        return presets[str(name)]
+    path = folder / Path(name).expanduser()
+    if path.suffix.lower() == ".toml" or path.is_file():
+        return path
+    error = unknown_name("scenario", str(name), [*presets, *stock_ids()])
+    raise InputError(f"{error} (a TOML file, or a highway-env id such as merge-v0, works too)")
+
+
+def _read(path: Path, descendants: list[Path], presets: bool = True) -> dict[str, Any]:
+    """A file's tables, merged over those of the file that it extends; over a preset's only with `presets`."""
+    if not presets and path in preset_files().values():
+        return {}
+    chain = [*descendants, path.resolve()]
+    if chain[-1] in descendants:
+        raise InputError(f"scenario files extend each other in a cycle: {' -> '.join(p.name for p in chain)}")
+    tables = read_toml(path)
+    if "extends" not in tables:
+        return tables
+    parent = _read(_locate(str(tables.pop("extends")), path.parent), chain, presets)
+    inherited = {key: value for key, value in parent.items() if key not in ("name", "version", "description")}
+    if "reward" in tables:  # the parent's training rewards would hide this file's own
+        for recipes in _subtables(inherited.get("recipes")):
+            for recipe in _subtables(recipes):
+                recipe.pop("reward", None)
+    merged = merge(inherited, tables)
+    if isinstance(tables.get("traffic"), dict):  # a distribution replaces the parent's whole
+        merged["traffic"] |= tables["traffic"]
+    return merged
+
+
+def _subtables(table: Any) -> list[dict[str, Any]]:
+    return [value for value in table.values() if isinstance(value, dict)] if isinstance(table, dict) else []
