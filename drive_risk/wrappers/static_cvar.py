@@ -1,5 +1,7 @@
 """Make any stable-baselines3 algorithm maximise the CVaR of the whole episode's return."""
 
+import inspect
+import traceback
 from collections import deque
 from copy import copy
 from typing import Any
@@ -134,7 +136,9 @@ class StaticCVaR(LearnThreshold):
 
     def observer(self, n_slots: int) -> Observer:
         if not (self._restored or self.latest):
-            raise InputError("this StaticCVaR has learned no threshold; restore it with load_state_dict")
+            raise InputError(
+                "this StaticCVaR has no threshold yet; call its take_over(model) or load_state_dict"
+            )
         return super().observer(n_slots)
 
     def eval_env(self, venv: VecEnv) -> VecEnv:
@@ -150,6 +154,10 @@ class StaticCVaR(LearnThreshold):
         self.search.load_state_dict(state)
         self._restored = True
 
+    def take_over(self, model: Any) -> None:
+        """Carry on from the threshold saved in `model`, unless this env has been trained on already."""
+        self._meet(model.action_space)
+
     def _meet(self, model_space: spaces.Space) -> None:
         """Take over the threshold of a model that is given this env, unless the env has trained already."""
         if (saved := saved_search(model_space)) is None:
@@ -164,6 +172,10 @@ class StaticCVaR(LearnThreshold):
         self.load_state_dict(saved.state_dict())
 
     def reset(self) -> VecEnvObs:
+        # A loaded VecNormalize has stored spaces of its own, which hide this env from the test in `load`.
+        for frame, _ in traceback.walk_stack(inspect.currentframe()):
+            if frame.f_code.co_name == "_setup_learn":
+                self.take_over(frame.f_locals["self"])
         setattr(self._model_space, RECORD, _Record(self))  # a loaded model keeps its own copy of the space
         return super().reset()
 

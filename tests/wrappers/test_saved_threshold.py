@@ -11,6 +11,8 @@ from stable_baselines3.common.callbacks import CheckpointCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
+import drive_risk
+from drive_risk.callbacks import SafetyEvalCallback
 from drive_risk.errors import InputError
 from drive_risk.wrappers import StaticCVaR
 
@@ -86,6 +88,17 @@ def test_learning_carries_on_from_the_threshold_and_saves_the_later_one(how, tmp
     assert saved.state_dict() == fresh.state_dict() and saved.n_episodes > env.search.n_episodes
 
 
+def test_learning_carries_on_under_a_loaded_vecnormalize(tmp_path):
+    env, fresh = VecNormalize(averse()), averse()
+    model = trained(env)
+    env.save(tmp_path / "statistics")
+    model = reloaded(model, tmp_path, VecNormalize.load(tmp_path / "statistics", fresh))
+    assert model.learn(0).get_env().state_dict() == env.state_dict()
+    later = averse()
+    later.take_over(reloaded(model.learn(256), tmp_path))
+    assert later.state_dict() == fresh.state_dict() != env.state_dict()
+
+
 def test_an_env_that_has_trained_keeps_its_own_threshold(tmp_path):
     env = averse()
     model = trained(env)
@@ -111,3 +124,29 @@ def test_the_saved_spaces_need_nothing_of_ours_and_keep_their_meaning():
         stored = pickle.dumps(space)
         assert b"drive_risk" not in stored
         assert pickle.loads(stored) == space and pickle.loads(stored).meaning == {"policy_frequency": 1}
+
+
+@pytest.mark.parametrize(
+    "outside", [lambda env: env, STACK, VecNormalize], ids=["alone", "stack", "normalised"]
+)
+def test_the_best_model_of_a_callback_drives_as_it_did_in_training(outside, tmp_path):
+    def traffic():
+        return StaticCVaR(drive_risk.make_vec_env("overtaking", 8, n_threads=1), 0.25)
+
+    def drive(model):
+        return drive_risk.evaluate(model, "overtaking", episodes=16, n_threads=1).episodes
+
+    env = outside(traffic())
+    judge = SafetyEvalCallback(
+        "overtaking", eval_freq=10**6, episodes=4, best_model_save_path=tmp_path, n_threads=1
+    )
+    model, given = trained(env, callback=judge), None
+    if outside is VecNormalize:
+        with pytest.raises(InputError, match="VecNormalize"):
+            drive(PPO.load(tmp_path / "best_model", device="cpu"))
+        env.save(tmp_path / "statistics")
+        given = VecNormalize.load(tmp_path / "statistics", traffic())
+    loaded = PPO.load(tmp_path / "best_model", given, device="cpu")
+    if given:
+        given.venv.take_over(loaded)
+    assert env.search.best != 0 and drive(loaded).equals(drive(model))
