@@ -12,7 +12,7 @@ from drive_risk.envs.actions import valid_actions
 from drive_risk.envs.disturbances import Disturbances
 from drive_risk.envs.meaning import mark, meaning_of, with_view
 from drive_risk.envs.scenario import ScenarioLike, load_scenario
-from drive_risk.envs.task import OUTCOMES, RUNNING, SUCCESS, Info, PresetTask, StockTask, outcomes
+from drive_risk.envs.task import OUTCOMES, RUNNING, SUCCESS, Info, PresetTask, Task, outcomes
 from drive_risk.errors import InputError, unknown_name
 from drive_risk.limits import MAX_ENVS, MAX_THREADS, TRAFFIC_LIMITS, check_count
 from drive_risk.sim.backends import open_traffic
@@ -69,7 +69,7 @@ class Batch:
         self.blueprint = blueprint = Blueprint(scenario.base, scenario.config)
         sample, self.road, self.record = blueprint.sample, blueprint.road, record
         self._sim = open_traffic(blueprint, n, backend, n_threads, render_mode, observe=not scenario.viewed)
-        self._task = task = (StockTask if scenario.stock else PresetTask)(scenario, blueprint)
+        self._task = task = (Task if scenario.stock else PresetTask)(scenario, blueprint)
         self.backend, self.step_limit = self._sim.name, task.step_limit
         self.observation_space, self.action_space = task.observation_space, sample.action_space
         self.action_names: tuple[str, ...] = tuple(getattr(sample.action_type, "actions", {}).values())

@@ -1,6 +1,5 @@
 """The task: what the ego observes, what a step pays, when an episode ends, and with which outcome."""
 
-from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
@@ -35,8 +34,8 @@ def outcomes(facts: np.ndarray, done: np.ndarray, has_goal: bool) -> np.ndarray:
     return outcome
 
 
-class Task(ABC):
-    """Judges a batch from its FACTS, whichever backend measured them."""
+class Task:
+    """highway-env's own observation, reward, ending and `info`: relayed where it ran, and else the road's."""
 
     def __init__(self, scenario: Scenario, blueprint: Blueprint) -> None:
         self.scenario, self.config, self.has_goal = scenario, scenario.config, scenario.has_goal
@@ -50,29 +49,16 @@ class Task(ABC):
         look(state.slots, state.cars, chosen, seen.sight, not self.road.straight, self.scale, out)
         return out
 
-    @abstractmethod
-    def observe(self, state: State, chosen: np.ndarray, stock_obs: Any) -> Any: ...
-
-    @abstractmethod
-    def judge(self, facts: np.ndarray, out_of_time: np.ndarray, verdict: Verdict | None) -> Judgement:
-        """Reward, terminated and truncated of the step that led to `facts`."""
-
-    @abstractmethod
-    def infos(self, facts: np.ndarray, actions: list[Any], stock_infos: list[Info] | None) -> list[Info]:
-        """A fresh dict for each row, with `cost`: 1 for a collision."""
-
-
-class StockTask(Task):
-    """highway-env's own observation, reward, ending and `info`: relayed where it ran, else the road's."""
-
     def observe(self, state: State, chosen: np.ndarray, stock_obs: Any) -> Any:
         return stock_obs
 
     def judge(self, facts: np.ndarray, out_of_time: np.ndarray, verdict: Verdict | None) -> Judgement:
+        """Reward, terminated and truncated of the step that led to `facts`."""
         reward, terminated = verdict[:2] if verdict else self.road.judge(facts)
         return reward, terminated, verdict.truncated if verdict else out_of_time
 
     def infos(self, facts: np.ndarray, actions: list[Any], stock_infos: list[Info] | None) -> list[Info]:
+        """A fresh dict for each row, with `cost`: 1 for a collision."""
         if stock_infos is None:
             return self.road.infos(facts, actions)
         rows = zip(stock_infos, facts["crashed"].tolist(), actions, strict=True)

@@ -19,11 +19,8 @@ if TYPE_CHECKING:
 
 Columns = dict[str, np.ndarray]
 Info = dict[str, Any]
-ONCOMING, POLITENESS, ON_ROAD = (
-    "disturbances.oncoming_speeds_up",
-    "traffic.politeness",
-    "config.on_road_reward",
-)
+ONCOMING, POLITENESS = "disturbances.oncoming_speeds_up", "traffic.politeness"
+ON_ROAD = "config.on_road_reward"
 
 
 class Road:
@@ -92,11 +89,8 @@ class Road:
         return sum((span * self.config.get(f"{name}_reward", 0) for name, span in terms.items()), ZERO)
 
     def normalised(self, reward: Span, best: float) -> Span:
-        return (
-            reward.rescaled(self.config["collision_reward"], best)
-            if self.config["normalize_reward"]
-            else reward
-        )
+        worst = self.config["collision_reward"]
+        return reward.rescaled(worst, best) if self.config["normalize_reward"] else reward
 
     @classmethod
     def view_scale(cls) -> np.ndarray:
