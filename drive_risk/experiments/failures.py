@@ -39,6 +39,7 @@ class FailureFile(BaseModel):
     policy: str
     collision_rate: dict[str, object]
     success_rate: dict[str, object]
+    offroad_rate: dict[str, object] | None = None
     disturbance_names: list[str]
     failures: list[StoredFailure]
     scenario: Scenario
@@ -63,6 +64,7 @@ def stress_policy(
         policy=source.name,
         collision_rate=plain(result.collision_rate),
         success_rate=plain(result.success_rate),
+        offroad_rate=plain(result.offroad_rate),
         disturbance_names=list(result.disturbance_names),
         failures=[StoredFailure.model_validate(f, from_attributes=True) for f in result.failures[:MAX_KEPT]],
         scenario=scenario,

@@ -70,6 +70,7 @@ def test_finding_nothing_is_no_proof_of_safety(scenario):
     found = stress(lambda obs: np.full(len(obs), SLOWER), scenario, episodes=300, training_episodes=50)
     assert (found.failures, found.collision_rate.value) == ([], 0)
     assert found.collision_rate.high >= intervals.rate(np.zeros(300), 0.95).high
+    assert found.offroad_rate.value == 0 < found.offroad_rate.high < 1
 
 
 def test_a_seed_fixes_the_result_and_torchs_generator_is_left_alone(scenario):
