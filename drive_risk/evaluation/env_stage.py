@@ -18,7 +18,7 @@ from drive_risk.evaluation.env_slots import Description, EnvSlots, seats_here, s
 from drive_risk.evaluation.scenario_stage import on_scenario
 from drive_risk.evaluation.slots import BatchSlots, Slots
 from drive_risk.evaluation.stage import Request, Stage
-from drive_risk.evaluation.training_env import TrainingEnv
+from drive_risk.evaluation.training_env import TrainingEnv, lend_threshold
 from drive_risk.evaluation.vec_slots import SlotVecEnv, VecSlots, active, envs_of, holding, restack, unstack
 from drive_risk.evaluation.wrapped_slots import wrapped_like
 from drive_risk.wrappers.watcher import Origin
@@ -44,8 +44,7 @@ def on_env(policy: Policy, env: Any, own: TrainingEnv, request: Request, stack: 
     wrappers = (*described.origin.wrappers, *(type(layer).__name__ for layer in layers))
     layers = _with_statistics(layers, own) if lent else list(own.layers)
     fit.check_statistics(policy, layers, own.layers)
-    if lent:
-        fit.check_actions(policy, envs, name)  # now, since a new StaticCVaR then takes the model's threshold
+    lend_threshold(policy, layers)
 
     slots: Slots | None = base
     if base is None or lent or own.has_layers:

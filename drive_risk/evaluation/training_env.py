@@ -52,9 +52,17 @@ class TrainingEnv(NamedTuple):
 def training_env(policy: Any) -> TrainingEnv:
     venv = policy.get_env() if hasattr(policy, "get_env") else None
     if venv is not None:
+        lend_threshold(policy, unstack(venv)[1])
         return inspect_env(venv)
     saved = hasattr(policy, "action_space") and saved_search(policy.action_space)
     return TrainingEnv(marked(policy), thresholded=policy if saved else None)
+
+
+def lend_threshold(policy: Any, layers: list[VecEnvWrapper]) -> None:
+    """A `StaticCVaR` that has not been trained on takes the threshold that the model holds."""
+    for layer in layers:
+        if isinstance(layer, StaticCVaR) and hasattr(policy, "action_space"):
+            layer.take_over(policy)
 
 
 def inspect_env(env: VecEnv | gym.Env) -> TrainingEnv:

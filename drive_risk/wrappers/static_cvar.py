@@ -101,7 +101,7 @@ class StaticCVaR(LearnThreshold):
     Observations gain the threshold b that the rest of the episode has to reach. A reward r becomes
     b+ - (b - r)+, so that the rewards of an episode add up to -(b - G)+ and a constant. The
     starting threshold is learned from finished episodes. A monitor inside still logs the env's own returns.
-    The threshold is saved with the model, and a new wrapper given to `load` or `set_env` takes it over.
+    The threshold is saved with the model, and a new wrapper takes it over when that model learns on.
 
     :param alpha: the worst fraction of episodes whose mean return is maximised.
     :param gamma: the discount of that return. The optimum is exact when the algorithm uses the same one.
@@ -111,7 +111,9 @@ class StaticCVaR(LearnThreshold):
         super().__init__(venv, ThresholdSearch(alpha, gamma))
         if unwrap_vec_normalize(venv) is not None:
             raise InputError("StaticCVaR needs the env's own rewards; put VecNormalize outside it")
-        self.action_space = _carrier(self)
+        # SB3 saves nothing of an env but its spaces, and only this one passes through `VecFrameStack`.
+        self.action_space = copy(venv.action_space)
+        setattr(self.action_space, RECORD, _Record(self))
         self._model_space, self._restored = self.action_space, False
 
     @staticmethod
@@ -135,15 +137,16 @@ class StaticCVaR(LearnThreshold):
         return shown
 
     def observer(self, n_slots: int) -> Observer:
-        if not (self._restored or self.latest):
-            raise InputError(
-                "this StaticCVaR has no threshold yet; call its take_over(model) or load_state_dict"
-            )
+        self.check_learned()
         return super().observer(n_slots)
+
+    def check_learned(self) -> None:
+        if not (self._restored or self.latest):
+            raise InputError("this StaticCVaR has no threshold yet; call its take_over(model)")
 
     def eval_env(self, venv: VecEnv) -> VecEnv:
         """`venv` as the trained policy must see it, for `EvalCallback` and `evaluate_policy`."""
-        return ShowThreshold(venv, self.search)
+        return _ShowLearned(venv, self)
 
     def state_dict(self) -> dict[str, Any]:
         """The learned threshold, as plain values."""
@@ -156,13 +159,9 @@ class StaticCVaR(LearnThreshold):
 
     def take_over(self, model: Any) -> None:
         """Carry on from the threshold saved in `model`, unless this env has been trained on already."""
-        self._meet(model.action_space)
-
-    def _meet(self, model_space: spaces.Space) -> None:
-        """Take over the threshold of a model that is given this env, unless the env has trained already."""
-        if (saved := saved_search(model_space)) is None:
+        if (saved := saved_search(model.action_space)) is None:
             return
-        self._model_space = model_space
+        self._model_space = model.action_space
         if self.latest or not saved.n_episodes:
             return
         if saved.gamma != self.search.gamma:
@@ -172,7 +171,7 @@ class StaticCVaR(LearnThreshold):
         self.load_state_dict(saved.state_dict())
 
     def reset(self) -> VecEnvObs:
-        # A loaded VecNormalize has stored spaces of its own, which hide this env from the test in `load`.
+        # SB3 never tells an env which model it serves, so look for the one that is starting to learn.
         for frame, _ in traceback.walk_stack(inspect.currentframe()):
             if frame.f_code.co_name == "_setup_learn":
                 self.take_over(frame.f_locals["self"])
@@ -185,6 +184,18 @@ class StaticCVaR(LearnThreshold):
         return gain.astype(np.float32)
 
 
+class _ShowLearned(ShowThreshold):
+    """May be made before `source` has a threshold, but not played."""
+
+    def __init__(self, venv: VecEnv, source: StaticCVaR) -> None:
+        super().__init__(venv, source.search)
+        self._source = source
+
+    def reset(self) -> VecEnvObs:
+        self._source.check_learned()
+        return super().reset()
+
+
 def _was_normalised(model: Any) -> bool:
     """Whether the model's last observation lacks the very numbers that the wrapper last handed out."""
 
@@ -193,9 +204,7 @@ def _was_normalised(model: Any) -> bool:
             [part[0].ravel() for part in (obs.values() if isinstance(obs, dict) else [obs])]
         )
 
-    if (
-        getattr(model, "_last_original_obs", None) is None
-    ):  # which only VecNormalize and off-policy learners set
+    if getattr(model, "_last_original_obs", None) is None:  # VecNormalize and off-policy learners set it
         return False
     seen, latest = model._last_obs, copy(getattr(model.action_space, RECORD))["latest"]
     return seen is None or not any(np.isin(numbers(obs), numbers(seen)).all() for obs in latest)
@@ -210,36 +219,3 @@ class _Record:
     def __reduce__(self) -> tuple:
         search, latest = self.env.search, list(self.env.latest)
         return dict, ({"search": search.state_dict(), "gamma": search.gamma, "latest": latest},)
-
-
-def _carrier(env: StaticCVaR) -> spaces.Space:
-    """The action space of `env`, carrying its threshold into saved models and back.
-
-    SB3 saves nothing of an env but its spaces, and only the action space passes through `VecFrameStack`. All
-    that `load` and `set_env` show an env of the model is a test of their spaces with `!=`.
-    """
-    plain = env.venv.action_space
-
-    def as_a(kind: type, space: spaces.Space) -> Any:
-        made: Any = object.__new__(kind)
-        vars(made).update(vars(space))
-        return made
-
-    class Carrier(type(plain)):  # type: ignore[misc]
-        owner = env
-
-        def __ne__(self, other: Any) -> bool:
-            if not self == other:
-                return True
-            if other is not self:
-                # Between two carriers Python asks the left one, which is the model's.
-                wrapper, model_space = (other.owner, self) if hasattr(other, "owner") else (env, other)
-                wrapper._meet(model_space)
-            return False
-
-        def __reduce__(self) -> tuple:
-            return copy, (as_a(type(plain), self),)
-
-    carrier = as_a(Carrier, plain)
-    setattr(carrier, RECORD, _Record(env))
-    return carrier

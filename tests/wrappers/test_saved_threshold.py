@@ -62,7 +62,7 @@ def test_missing_statistics_are_refused_and_a_wrapped_env_gets_the_threshold(alg
     model = trained(outside(env), algorithm)
     with pytest.raises(InputError, match=r"VecNormalize\.load"):
         StaticCVaR.eval_env_of(reloaded(model, tmp_path), bare())
-    reloaded(model, tmp_path, outside(fresh))
+    reloaded(model, tmp_path, outside(fresh)).learn(0)
     assert fresh.state_dict() == env.state_dict()
 
 
@@ -82,6 +82,9 @@ def test_learning_carries_on_from_the_threshold_and_saves_the_later_one(how, tmp
         model = reloaded(model, tmp_path, fresh if how == "load" else None)
     if how != "load":
         model.set_env(fresh)
+    with pytest.raises(InputError, match="no threshold yet"):
+        fresh.eval_env(bare()).reset()
+    model.learn(0, reset_num_timesteps=False)
     assert fresh.state_dict() == env.state_dict()
     model.learn(256, reset_num_timesteps=False)
     saved = StaticCVaR.eval_env_of(reloaded(model, tmp_path), bare()).search
@@ -104,13 +107,13 @@ def test_an_env_that_has_trained_keeps_its_own_threshold(tmp_path):
     model = trained(env)
     model.save(tmp_path / "early")
     later = model.learn(256).get_env().state_dict()
-    PPO.load(tmp_path / "early", env, device="cpu")
+    PPO.load(tmp_path / "early", env, device="cpu").learn(0)
     assert env.state_dict() == later
 
 
 def test_another_discount_and_a_model_without_a_threshold_are_refused(tmp_path):
     with pytest.raises(InputError, match=r"gamma=0\.9"):
-        reloaded(trained(averse()), tmp_path, averse(gamma=1.0))
+        reloaded(trained(averse()), tmp_path, averse(gamma=1.0)).learn(0)
     plain = PPO("MlpPolicy", averse().venv, device="cpu")
     with pytest.raises(InputError, match="no threshold"):
         StaticCVaR.eval_env_of(plain, bare())
@@ -147,6 +150,4 @@ def test_the_best_model_of_a_callback_drives_as_it_did_in_training(outside, tmp_
         env.save(tmp_path / "statistics")
         given = VecNormalize.load(tmp_path / "statistics", traffic())
     loaded = PPO.load(tmp_path / "best_model", given, device="cpu")
-    if given:
-        given.venv.take_over(loaded)
     assert env.search.best != 0 and drive(loaded).equals(drive(model))
