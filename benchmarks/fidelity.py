@@ -16,7 +16,8 @@ import numpy as np
 from drive_risk import make_env
 from drive_risk.envs.scenario import load_scenario
 from drive_risk.sim.kernels.draws import stream_of
-from drive_risk.sim.kernels.scene import KINEMATICS_FEATURES, MAX_ROUTE_LANES, VEHICLE
+from drive_risk.sim.kernels.features import FEATURES
+from drive_risk.sim.kernels.vehicle import IDM, MAX_ROUTE_LANES, MDP, VEHICLE
 
 IDS = ("highway-v0", "highway-fast-v0", "two-way-v0", "intersection-v0", "intersection-v2")
 EPISODES_PER_CONFIG = 2
@@ -44,7 +45,7 @@ def draw_config(env_id, rng):
     )
     kinematics = some(
         vehicles_count=pick(1, 2, 7, 20),
-        features=rng.permutation(KINEMATICS_FEATURES)[: rng.integers(2, 14)].tolist(),
+        features=rng.permutation(FEATURES)[: rng.integers(2, 14)].tolist(),
         features_range={"x": [-50, 150], "vy": [-5, 5], "heading": [-4, 4]},
         order=pick("sorted", "shuffled"),
         **flags("absolute", "normalize", "clip", "see_behind", "observe_intentions", "include_obstacles"),
@@ -111,13 +112,14 @@ def snapshot(env):
         row["route"], row["route_length"] = np.pad(route, (0, MAX_ROUTE_LANES - len(route))), len(route)
         row["target_speed"], row["yielding"] = car.target_speed, getattr(car, "is_yielding", False)
         row["exponent"], row["timer"] = getattr(car, "DELTA", 4), getattr(car, "timer", 0)
+        row["kind"], row["speed_index"] = (MDP, car.speed_index) if car is env.vehicle else (IDM, 0)
+        row["min_speed"], row["max_speed"] = car.MIN_SPEED, car.MAX_SPEED
         row["changes_lanes"] = getattr(car, "enable_lane_change", False)
     cars["cache"]["anchor"], cars["cache"]["anchor_power"], cars["cache"]["asked_lane"] = 1, 1, -1
     return cars, {
         "count": len(cars),
         "ego": env.road.vehicles.index(env.vehicle),
         "frame": getattr(env.road, "steps", 0) % (env.config["simulation_frequency"] // 2),
-        "speed_index": env.vehicle.speed_index,
         "stream": stream_of(env.np_random.bit_generator),
         "ranked": False,
     }

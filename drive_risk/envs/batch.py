@@ -134,7 +134,9 @@ class Batch:
         obs, verdict = self._sim.step(chosen, actions, forces, self.record)
         after = state.slots_of(chosen)
         facts, obs = after["facts"], self._task.observe(state, chosen, obs)
-        reward, terminated, truncated = self._task.judge(facts, after["steps"] >= self.step_limit, verdict)
+        reward, terminated, truncated = self._task.judge(
+            facts, actions, after["steps"] >= self.step_limit, verdict
+        )
         outcome = outcomes(facts, terminated | truncated, self._task.has_goal)
         return Step(
             obs, reward, terminated, truncated, outcome, facts, happened, verdict.infos if verdict else None

@@ -52,9 +52,11 @@ class Task:
     def observe(self, state: State, chosen: np.ndarray, stock_obs: Any) -> Any:
         return stock_obs
 
-    def judge(self, facts: np.ndarray, out_of_time: np.ndarray, verdict: Verdict | None) -> Judgement:
+    def judge(
+        self, facts: np.ndarray, actions: np.ndarray, out_of_time: np.ndarray, verdict: Verdict | None
+    ) -> Judgement:
         """Reward, terminated and truncated of the step that led to `facts`."""
-        reward, terminated = verdict[:2] if verdict else self.road.judge(facts)
+        reward, terminated = verdict[:2] if verdict else self.road.judge(facts, actions)
         return reward, terminated, verdict.truncated if verdict else out_of_time
 
     def infos(self, facts: np.ndarray, actions: list[Any], stock_infos: list[Info] | None) -> list[Info]:
@@ -81,7 +83,9 @@ class PresetTask(Task):
         obs[..., -1] = present * (1 - state.slots["steps"][chosen, None] / self.step_limit)
         return obs
 
-    def judge(self, facts: np.ndarray, out_of_time: np.ndarray, verdict: Verdict | None) -> Judgement:
+    def judge(
+        self, facts: np.ndarray, actions: np.ndarray, out_of_time: np.ndarray, verdict: Verdict | None
+    ) -> Judgement:
         pay = self.scenario.reward
         done = out_of_time | facts["crashed"] | facts["left_road"]
         if self.has_goal:

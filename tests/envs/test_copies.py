@@ -4,7 +4,7 @@ from scipy import stats
 
 from drive_risk.envs.batch import Batch
 from drive_risk.errors import InputError
-from drive_risk.sim.kernels.scene import DRIVER
+from drive_risk.sim.kernels.vehicle import DRIVER
 
 SHUFFLED = {"observation": {"order": "shuffled"}}
 COMPILED = [

@@ -8,7 +8,7 @@ from drive_risk.envs.scenario_files import preset_names
 from drive_risk.envs.verify import Agreement, verify
 from drive_risk.sim.kernels.drivers import own_power
 from drive_risk.sim.kernels.geometry import arcsine, turn_to
-from drive_risk.sim.kernels.scene import VEHICLE
+from drive_risk.sim.kernels.vehicle import VEHICLE
 
 
 @pytest.mark.parametrize(

@@ -13,11 +13,12 @@ import numpy as np
 from drive_risk.errors import InputError
 from drive_risk.limits import MAX_ENGINE_BYTES
 from drive_risk.sim.blueprint import Blueprint
-from drive_risk.sim.compiled.tables import OBSERVERS, build_scene
+from drive_risk.sim.compiled.controls import order_maker
+from drive_risk.sim.compiled.observers import Observer
+from drive_risk.sim.compiled.tables import build_scene
 from drive_risk.sim.kernels.draws import stream_of
-from drive_risk.sim.kernels.drivers import COMMANDS
 from drive_risk.sim.kernels.episodes import NO_FILM, clear, drive, glimpse, measure
-from drive_risk.sim.kernels.scene import VEHICLE
+from drive_risk.sim.kernels.vehicle import VEHICLE
 from drive_risk.sim.state import State, as_cars
 from drive_risk.sim.traffic import Traffic
 
@@ -38,9 +39,10 @@ class CompiledTraffic(Traffic):
         self._road, self._workers = blueprint.road, workers
         self._road.prepare()
         self._scenes = build_scene(blueprint)
-        self._observer = OBSERVERS[config["observation"]["type"]] if observe else None
+        self._observer = Observer(env.observation_type) if observe else None
         self._shape = env.observation_space.shape if observe else (0,)
-        self._commands = np.array([COMMANDS.index(action) for action in env.action_type.actions.values()])
+        self._dtype = env.observation_space.dtype
+        self._orders = order_maker(env.action_type)
         self._frames = int(config["simulation_frequency"] // config["policy_frequency"])
         cars = self._road.capacity + self._road.arrivals
         if n * (cars * VEHICLE.itemsize + 4 * math.prod(self._shape)) > MAX_ENGINE_BYTES:
@@ -64,7 +66,7 @@ class CompiledTraffic(Traffic):
     def step(
         self, chosen: np.ndarray, actions: np.ndarray, forces: np.ndarray | None, record: bool
     ) -> tuple[Any, None]:
-        state, commands = self.state, self._commands[actions]
+        state, orders = self.state, self._orders(actions)
         if self._road.arrivals:  # queues have no bound, so rows grow as needed
             state.make_room(int(state.slots["count"].max()) + self._road.arrivals)
         if forces is not None:
@@ -77,7 +79,7 @@ class CompiledTraffic(Traffic):
             film = np.zeros((len(chosen), self._frames, state.cars.shape[1]), VEHICLE)
 
         def advance(tables: Tables, part: slice) -> None:
-            drive(*tables, commands[part], self._frames, film[part])
+            drive(*tables, orders[part], self._frames, film[part])
 
         observations = self._run(chosen, advance, self._road.turn_over)
         for k, count in enumerate(counts):
@@ -100,7 +102,7 @@ class CompiledTraffic(Traffic):
     def _run(self, chosen: np.ndarray, move: Callable[..., None], turn_over: Any) -> np.ndarray:
         """Move, observe, let cars come and go, and measure: highway-env's order. Each thread takes a part."""
         state, count = self.state, len(chosen)
-        observations = np.zeros((count, *self._shape), np.float32)
+        observations = np.zeros((count, *self._shape), self._dtype)
         for slot in chosen.tolist() if self.films else ():
             self.films.pop(slot, None)
 

@@ -16,9 +16,10 @@ from highway_env.vehicle.behavior import IDMVehicle
 from highway_env.vehicle.controller import MDPVehicle
 
 from drive_risk.sim.blueprint import Blueprint
-from drive_risk.sim.compiled.tables import OBSERVERS, what_tables_lack
+from drive_risk.sim.compiled.controls import what_controls_lack
+from drive_risk.sim.compiled.observers import what_observers_lack
+from drive_risk.sim.compiled.tables import what_tables_lack
 from drive_risk.sim.isolation import SHARED_CONSTANTS
-from drive_risk.sim.kernels.scene import MAX_SPEEDS
 
 MIRRORED_VERSION = "1.12.2"
 MIRRORED_DIGEST = "d683e18252942f1f"
@@ -33,22 +34,24 @@ def what_is_lacking(blueprint: Blueprint) -> str | None:
     config, road = blueprint.config, blueprint.road
     if road.digest is None or blueprint.env_class not in road.env_classes:
         return f"the environment {blueprint.spec.id}"
-    seen, action = config["observation"], config["action"]
-    features = seen.get("features") or []
     mirrored = (digest_of(*MIRRORED), digest_of(*road.env_classes)) == (MIRRORED_DIGEST, road.digest)
     checks = {
         "registered wrappers": not blueprint.spec.additional_wrappers,
-        f"{action['type']} actions": action["type"] == "DiscreteMetaAction",
-        f"{seen['type']} observations": seen["type"] in OBSERVERS,
+        f"{config['action']['type']} actions": config["action"]["type"] == "DiscreteMetaAction",
         f"{config['other_vehicles_type']} drivers": blueprint.driver_class is IDMVehicle,
         "manual_control": not config["manual_control"],
         "show_trajectories": not config["show_trajectories"],
-        f"more than {MAX_SPEEDS} target speeds": len(action.get("target_speeds") or []) <= MAX_SPEEDS,
-        "repeated features": len(set(map(str, features))) == len(features),
         f"this highway-env, which differs from release {MIRRORED_VERSION}": mirrored,
     }
     lacking = next((setting for setting, supported in checks.items() if not supported), None)
-    return lacking or road.lacking() or what_tables_lack(blueprint.sample.road)
+    env = blueprint.sample
+    return (
+        lacking
+        or what_controls_lack(env.action_type)
+        or what_observers_lack(env.observation_type)
+        or road.lacking()
+        or what_tables_lack(env.road)
+    )
 
 
 def digest_of(*mirrored: Any) -> str:

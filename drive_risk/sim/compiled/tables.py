@@ -1,19 +1,18 @@
-"""Fills the engine's SCENE from a highway-env environment's own road network, action and observation."""
+"""Fills the engine's SCENE from a highway-env environment's own road network and action type."""
 
 from typing import Any
 
 import numpy as np
-from highway_env.envs.common.observation import KinematicObservation
 from highway_env.road.lane import CircularLane, StraightLane
 from highway_env.road.regulation import RegulatedRoad
 
 from drive_risk.sim.blueprint import Blueprint
-from drive_risk.sim.kernels import observations
+from drive_risk.sim.compiled.controls import fill_controls
 from drive_risk.sim.kernels import scene as tables
+from drive_risk.sim.kernels.vehicle import MAX_ROUTE_LANES
 from drive_risk.sim.records import Record
 
 LaneName = tuple[str, str, int]
-OBSERVERS = {"Kinematics": observations.kinematics, "TimeToCollision": observations.ttc_grid}
 
 
 def what_tables_lack(road: Any) -> str | None:
@@ -30,7 +29,7 @@ def what_tables_lack(road: Any) -> str | None:
         "forbidden lanes": not any(lane.forbidden for lane in lanes.values()),
         "lanes without a speed limit": all(lane.speed_limit is not None for lane in lanes.values()),
         "obstacles": not road.objects,
-        "routes of so many roads": all(len(route) <= tables.MAX_ROUTE_LANES for route in routes),
+        "routes of so many roads": all(len(route) <= MAX_ROUTE_LANES for route in routes),
         "routes over roads of several lanes": widths <= {1},
     }
     return next((thing for thing, expressible in checks.items() if not expressible), None)
@@ -46,11 +45,8 @@ def build_scene(blueprint: Blueprint) -> np.ndarray:
     scene["jam_gap"] = blueprint.driver_constants["DISTANCE_WANTED"]
     scene["comfortable_braking"] = -blueprint.driver_constants["COMFORT_ACC_MIN"]
     scene["ego_collisions_only"] = blueprint.road.ego_collisions_only
-    scene["speed_count"] = count = len(env.action_type.target_speeds)
-    scene["target_speeds"][:count] = env.action_type.target_speeds
+    fill_controls(scene["controls"], env.action_type)
     _fill_lanes(scene, env.road.network, env.road.neighbour_vehicles_connected_lanes)
-    if isinstance(env.observation_type, KinematicObservation):
-        _fill_kinematics(scene["kinematics"], env.observation_type)
     return scenes
 
 
@@ -128,16 +124,3 @@ def _successors(network: Any, name: LaneName) -> list[LaneName]:
         for target, lanes in network.graph.get(name[1], {}).items()
         for position in ([name[2]] if len(lanes) == width else range(len(lanes)))
     ]
-
-
-def _fill_kinematics(options: Record, observer: Any) -> None:
-    options["absolute"], options["clip"] = observer.absolute, observer.clip
-    options["sorted"], options["shuffled"] = observer.order == "sorted", observer.order == "shuffled"
-    options["see_behind"], options["intentions"] = observer.see_behind, observer.observe_intentions
-    options["details"] = not {"cos_d", "sin_d", "ang_off"}.isdisjoint(observer.features)
-    ranges = observer.features_range if observer.normalize else {}
-    for column, feature in zip(options["columns"], observer.features, strict=False):
-        column["feature"] = tables.KINEMATICS_FEATURES.index(feature)
-        if feature in ranges:
-            low, high = ranges[feature]
-            column["scaled"], column["low"], column["scale"] = True, low, 2 / (high - low)

@@ -1,15 +1,10 @@
-"""What drivers decide: the ego's meta-actions, and the others' IDM acceleration and MOBIL lane changes."""
-
-import numpy as np
+"""What drivers decide: IDM's acceleration and MOBIL's lane changes."""
 
 from drive_risk.sim.kernels.geometry import along, away_from_zero, clip
 from drive_risk.sim.kernels.jit import inlined, kernel
 from drive_risk.sim.kernels.neighbours import AHEAD, BEHIND, neighbour
 from drive_risk.sim.kernels.steering import SPEED_GAIN, can_reach, follow_road, steer
 from drive_risk.sim.records import NOBODY, Record
-
-COMMANDS = ("LANE_LEFT", "IDLE", "LANE_RIGHT", "FASTER", "SLOWER")
-LANE_LEFT, IDLE, LANE_RIGHT, FASTER, SLOWER = range(5)
 
 MAX_ACCELERATION = 6.0  # m/s², either way
 LANE_CHANGE_INTERVAL = 1.0  # s
@@ -21,50 +16,31 @@ SERIES_RANGE = 0.025
 
 
 @kernel
-def choose_speed(scene: Record, slot: Record, ego: Record, change: int) -> None:
-    """Aim for the target speed that lies `change` notches from the one nearest to the ego's speed."""
-    top = scene.speed_count - 1
-    fraction = (ego.speed - scene.target_speeds[0]) / (scene.target_speeds[top] - scene.target_speeds[0])
-    nearest = int(clip(np.rint(fraction * top), 0.0, float(top)))
-    slot.speed_index = min(max(nearest + change, 0), top)
-    ego.target_speed = scene.target_speeds[slot.speed_index]
-
-
-@kernel
-def obey(scene: Record, slot: Record, ego: Record, command: int) -> None:
-    """Turn a meta-action into the ego's target speed or target lane."""
-    follow_road(scene, ego)
-    if command in (FASTER, SLOWER):
-        choose_speed(scene, slot, ego, 1 if command == FASTER else -1)
-    elif command != IDLE:
-        shift = 1 if command == LANE_RIGHT else -1
-        lane = scene.lanes[ego.target_lane]
-        if 0 <= lane.position + shift < lane.abreast and can_reach(scene, ego.target_lane + shift, ego):
-            ego.target_lane += shift
+def track(scene: Record, car: Record) -> None:
+    """Set the slip and acceleration of a car that only tracks its target lane and speed."""
+    car.acceleration = SPEED_GAIN * (car.target_speed - car.speed)
+    steer(scene, car, follow_road(scene, car))
 
 
 @inlined
 def decide(scene: Record, slot: Record, cars: Record, index: int) -> None:
-    """Set one car's slip and acceleration for this frame. Later cars see its new target lane."""
+    """Set an IDM car's slip and acceleration for this frame. Later cars see its new target lane."""
     car = cars[index]
-    if car.crashed and not car.is_ego:
+    if car.crashed:
         return
     s = follow_road(scene, car)
-    if car.is_ego:
-        car.acceleration = SPEED_GAIN * (car.target_speed - car.speed)
-    else:
-        squeeze = pressure(scene, slot, cars, index, car.cache.leader)
-        if car.changes_lanes:
-            if car.lane != car.target_lane:
-                give_way_to_mergers(scene, slot, cars, car)
-            elif car.timer > LANE_CHANGE_INTERVAL:
-                choose_lane(scene, slot, cars, index, squeeze)
-            car.timer += scene.dt
-            s = along(scene, car.target_lane, car)
+    squeeze = pressure(scene, slot, cars, index, car.cache.leader)
+    if car.changes_lanes:
         if car.lane != car.target_lane:
-            squeeze = max(squeeze, pressure_on_lane(scene, slot, cars, index, car.target_lane))
-        wish = slot.traffic.acceleration * (1 - own_power(car, speed_ratio(scene, slot, car))) - squeeze
-        car.acceleration = clip(wish, -MAX_ACCELERATION, MAX_ACCELERATION)
+            give_way_to_mergers(scene, slot, cars, car)
+        elif car.timer > LANE_CHANGE_INTERVAL:
+            choose_lane(scene, slot, cars, index, squeeze)
+        car.timer += scene.dt
+        s = along(scene, car.target_lane, car)
+    if car.lane != car.target_lane:
+        squeeze = max(squeeze, pressure_on_lane(scene, slot, cars, index, car.target_lane))
+    wish = slot.traffic.acceleration * (1 - own_power(car, speed_ratio(scene, slot, car))) - squeeze
+    car.acceleration = clip(wish, -MAX_ACCELERATION, MAX_ACCELERATION)
     steer(scene, car, s)
 
 

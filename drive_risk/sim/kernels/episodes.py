@@ -4,15 +4,16 @@ import math
 
 import numpy as np
 
-from drive_risk.sim.kernels.drivers import obey
+from drive_risk.sim.kernels.actions import obey
 from drive_risk.sim.kernels.frame import advance
 from drive_risk.sim.kernels.geometry import beside, heading_at, lateral_on, overlaps, s_on
 from drive_risk.sim.kernels.jit import entry, inlined, per_slot
 from drive_risk.sim.kernels.neighbours import rank_afresh
 from drive_risk.sim.kernels.population import seat_driver
 from drive_risk.sim.kernels.safety import note_frame, note_road, note_step, start_facts
-from drive_risk.sim.kernels.scene import MAX_LANES, PATH, PICK, VEHICLE
+from drive_risk.sim.kernels.scene import MAX_LANES, PATH, PICK
 from drive_risk.sim.kernels.sensors import pick_in_sight
+from drive_risk.sim.kernels.vehicle import MDP, VEHICLE
 from drive_risk.sim.records import NOBODY, Record
 
 NO_FILM = np.zeros((0, 0, 0), VEHICLE)
@@ -25,9 +26,9 @@ def clear(scene: Record, slot: Record, row: Record) -> None:
 
 @entry
 def drive(
-    scenes: Record, slots: Record, rows: Record, chosen: Record, commands: Record, frames: int, film: Record
+    scenes: Record, slots: Record, rows: Record, chosen: Record, orders: Record, frames: int, film: Record
 ) -> None:
-    """Give the ego of slot `chosen[k]`, if it has one yet, `commands[k]`, and advance by `frames` frames.
+    """Advance by `frames` frames. Unless `orders` is empty, slot `chosen[k]` begins a step with `orders[k]`.
 
     `film[k, frame]` receives the cars after each frame, unless it is empty.
     """
@@ -38,8 +39,8 @@ def drive(
         slot.closing_weight = 1 / (2 * math.sqrt(slot.traffic.acceleration * scene.comfortable_braking))
         if not slot.ranked:
             rank_afresh(slot, cars)
-        if slot.ego != NOBODY:
-            obey(scene, slot, cars[slot.ego], commands[k])
+        if len(orders):
+            obey(scene, cars[slot.ego], orders[k])
             slot.steps, slot.facts.braking = slot.steps + 1, 0.0
         for frame in range(frames):
             advance(scene, slot, cars, paths, lane_leaders)
@@ -53,7 +54,7 @@ def drive(
 def _note_frame(scene: Record, facts: Record, cars: Record, ego: Record) -> None:
     note_frame(facts, cars, ego, scene.dt)
     lane = scene.lanes[ego.lane]
-    top_speed = max(scene.target_speeds[0], scene.target_speeds[scene.speed_count - 1])
+    top_speed = scene.controls.top_speed
     alignment = ego.cos * lane.cos + ego.sin * lane.sin
     if lane.radius:
         alignment = math.cos(ego.heading - heading_at(lane, ego.s))
@@ -83,7 +84,10 @@ def measure(scene: Record, slot: Record, row: Record) -> None:
     note_step(facts, row[: slot.count], ego)
     facts.on_road = overlaps(lane, ego.s, ego.lateral, 0.0)
     facts.lanes, facts.target_lane = lane.abreast, scene.lanes[ego.target_lane].position
-    facts.speed_index, facts.target_speed = slot.speed_index, ego.target_speed
+    facts.speed_index, facts.target_speed = (
+        ego.speed_index,
+        ego.target_speed if ego.kind <= MDP else ego.speed,
+    )
     facts.target_offset = -beside(scene, ego.target_lane, ego)
 
 

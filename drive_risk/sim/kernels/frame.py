@@ -1,12 +1,13 @@
 """One frame of traffic, the same on every road."""
 
 from drive_risk.sim.kernels.collisions import collide
-from drive_risk.sim.kernels.drivers import decide
+from drive_risk.sim.kernels.drivers import decide, track
 from drive_risk.sim.kernels.jit import kernel
 from drive_risk.sim.kernels.locating import locate
+from drive_risk.sim.kernels.motion import move
 from drive_risk.sim.kernels.neighbours import find_leaders, sort_by_x
 from drive_risk.sim.kernels.right_of_way import enforce_priorities
-from drive_risk.sim.kernels.steering import move
+from drive_risk.sim.kernels.vehicle import IDM, MDP
 from drive_risk.sim.records import Record
 
 
@@ -15,7 +16,10 @@ def advance(scene: Record, slot: Record, cars: Record, paths: Record, lane_leade
     """Drivers decide, cars move, and collisions are found. `paths` and `lane_leaders` are scratch space."""
     find_leaders(scene, cars, lane_leaders)
     for index in range(len(cars)):
-        decide(scene, slot, cars, index)
+        if cars[index].kind == IDM:
+            decide(scene, slot, cars, index)
+        elif cars[index].kind <= MDP:
+            track(scene, cars[index])
     slot.frame += 1
     if slot.frame == scene.rule_period:
         slot.frame = 0
@@ -26,5 +30,7 @@ def advance(scene: Record, slot: Record, cars: Record, paths: Record, lane_leade
         top_speed = max(top_speed, cars[index].speed)
     for index in range(len(cars)):
         locate(scene, cars[index])
+        if cars[index].kind > MDP:
+            cars[index].target_lane = cars[index].lane
     sort_by_x(cars)
     collide(scene, slot, cars, top_speed)

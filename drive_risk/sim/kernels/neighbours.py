@@ -6,6 +6,7 @@ from drive_risk.sim.kernels.geometry import along
 from drive_risk.sim.kernels.jit import inlined, kernel
 from drive_risk.sim.kernels.locating import lowest_lane
 from drive_risk.sim.kernels.scene import LANE_OVERHANG
+from drive_risk.sim.kernels.vehicle import IDM
 from drive_risk.sim.records import NOBODY, Record
 
 AHEAD, BEHIND = 1, -1
@@ -45,7 +46,7 @@ def find_leaders(scene: Record, cars: Record, lane_leaders: Record) -> None:
         for index in range(len(cars)):
             car = cars[index]
             company = (shared | occupied & ~car.on_lanes) & scene.lanes[car.lane].searched
-            driven = not (car.is_ego or car.crashed)
+            driven = car.kind == IDM and not car.crashed
             car.cache.leader = _scan_ahead(scene, cars, index, car.lane) if company and driven else NOBODY
         return
     for lane in range(scene.lane_count):

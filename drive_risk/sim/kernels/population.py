@@ -2,10 +2,12 @@
 
 import math
 
-from drive_risk.sim.kernels.drivers import LANE_CHANGE_INTERVAL, choose_speed
+from drive_risk.sim.kernels.actions import choose_speed
+from drive_risk.sim.kernels.drivers import LANE_CHANGE_INTERVAL
 from drive_risk.sim.kernels.geometry import heading_at, pose_at
 from drive_risk.sim.kernels.jit import kernel
 from drive_risk.sim.kernels.locating import locate
+from drive_risk.sim.kernels.vehicle import IDM, MDP, TOP_SPEED
 from drive_risk.sim.records import CAR_LENGTH, CAR_WIDTH, Record
 
 
@@ -21,7 +23,7 @@ def add_car(scene: Record, slot: Record, row: Record, lane: int, s: float, speed
     car.cos, car.sin = math.cos(car.heading), math.sin(car.heading)
     car.half_length, car.half_width = CAR_LENGTH / 2, CAR_WIDTH / 2
     car.is_ego = car.crashed = car.wreck = car.doomed = False
-    car.lane = lane
+    car.lane, car.kind = lane, IDM
     locate(scene, car)
     seat_driver(car, speed)
     return car
@@ -31,9 +33,10 @@ def add_car(scene: Record, slot: Record, row: Record, lane: int, s: float, speed
 def seat_driver(car: Record, target_speed: float) -> None:
     """Give the car highway-env's default driver, who has no route and keeps the lane."""
     car.target_speed, car.target_lane, car.exponent = target_speed, car.lane, 4.0
-    car.route_length = car.route_leg = car.forced_frames = 0
+    car.route_length = car.route_leg = car.forced_frames = car.speed_index = 0
     car.yielding = car.changes_lanes = False
-    car.slip = car.acceleration = 0.0
+    car.slip = car.acceleration = car.steering = car.lateral_speed = car.yaw_rate = 0.0
+    car.min_speed, car.max_speed = -TOP_SPEED, TOP_SPEED
     car.cache.anchor = car.cache.anchor_power = 1.0
     phase = (car.x + car.y) * math.pi / LANE_CHANGE_INTERVAL
     car.timer = (phase - math.floor(phase)) * LANE_CHANGE_INTERVAL
@@ -41,10 +44,13 @@ def seat_driver(car: Record, target_speed: float) -> None:
 
 @kernel
 def add_ego(scene: Record, slot: Record, row: Record, lane: int, s: float, speed: float) -> Record:
-    slot.ego = slot.count
+    """Append a car of the kind that the action type controls. Others take a steered one to want no speed."""
+    slot.ego, controls = slot.count, scene.controls
     ego = add_car(scene, slot, row, lane, s, speed)
-    ego.is_ego, ego.speed = True, speed
-    choose_speed(scene, slot, ego, 0)
+    ego.is_ego, ego.kind, ego.speed, ego.target_speed = True, controls.kind, speed, 0.0
+    ego.min_speed, ego.max_speed = controls.min_speed, controls.max_speed
+    if ego.kind == MDP:
+        choose_speed(controls, ego, 0)
     return ego
 
 

@@ -5,6 +5,7 @@ import math
 from drive_risk.sim.kernels.geometry import pose_at
 from drive_risk.sim.kernels.jit import inlined, kernel
 from drive_risk.sim.kernels.scene import PATH_INTERVAL, PATH_POINTS
+from drive_risk.sim.kernels.vehicle import MDP
 from drive_risk.sim.records import CAR_LENGTH, CAR_WIDTH, Record
 
 # The footprint that a driver wants to keep clear.
@@ -23,7 +24,7 @@ def enforce_priorities(scene: Record, cars: Record, paths: Record) -> None:
         for second in range(first + 1, len(cars)):
             if _boxes_near(paths[first], paths[second]):
                 car = _who_yields(scene, cars[first], cars[second])
-                if not (car.is_ego or car.yielding) and _conflict(paths[first], paths[second]):
+                if car.kind < MDP and not car.yielding and _conflict(paths[first], paths[second]):
                     car.yielding, car.target_speed = True, 0.0
 
 

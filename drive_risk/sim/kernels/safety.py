@@ -8,6 +8,7 @@ from drive_risk.sim.records import Record
 
 RAN_INTO_CAR, HIT_FROM_BEHIND, CROSSING, HEAD_ON, SIDE_SWIPE, HIT_WRECK = range(1, 7)
 PARALLEL = math.cos(math.radians(30))  # headings closer than this count as the same direction
+UNHURT = 1e6  # m; a body that shows no impact is the partner only if none does, as with an obstacle
 WAY_LENGTH, WAY_HALF_WIDTH = 60.0, 3.0  # m, of the strip ahead in which a car holds the ego up
 
 
@@ -48,7 +49,9 @@ def _note_contact(facts: Record, cars: Record, ego: Record) -> None:
             continue
         wrecks += car.wreck
         distance = math.hypot(car.x - ego.x, car.y - ego.y)
-        if (car.crashed or car.doomed) and distance < least:
+        if not (car.crashed or car.doomed):
+            distance += UNHURT
+        if distance < least:
             partner, least = car, distance
     facts.other_crashes = max(facts.other_crashes, wrecks)
     facts.contact = _collision_kind(ego, partner)

@@ -1,16 +1,10 @@
 """The engine's tables. All slots share a `SCENE`; an episode is a `SLOT` with a row of `VEHICLE`s."""
 
-from drive_risk.sim.records import CAR, FACTS, TRAFFIC, record
+from drive_risk.sim.kernels.vehicle import CONTROLS
+from drive_risk.sim.records import FACTS, TRAFFIC, record
 
 MAX_LANES = 63  # a bit each in `VEHICLE.on_lanes`
 MAX_LINKS = 8
-MAX_ROUTE_LANES = 16
-MAX_SPEEDS = 64
-
-KINEMATICS_FEATURES = (
-    *("presence", "x", "y", "vx", "vy", "heading", "cos_h", "sin_h"),
-    *("cos_d", "sin_d", "long_off", "lat_off", "ang_off"),
-)
 
 LANE_MARGIN = 1.0  # m beyond a lane's edge within which a car still counts as a neighbour on it
 LANE_OVERHANG = 5.0  # m beyond a lane's ends, likewise
@@ -47,27 +41,12 @@ LANE = record(
 # cells[int((position - start) * scale)]: a bit for each lane that a car there might overlap
 GRID_AXIS = record(start="f8", scale="f8", cells=("i8", GRID_CELLS))
 
-COLUMN = record(feature="u2", low="f8", scale="f8", scaled="?")
-
-KINEMATICS = record(
-    columns=(COLUMN, len(KINEMATICS_FEATURES)),
-    absolute="?",
-    sorted="?",
-    shuffled="?",
-    clip="?",
-    see_behind="?",
-    intentions="?",
-    details="?",  # some column needs a destination or a lane angle
-)
-
 SCENE = record(
     lanes=(LANE, MAX_LANES),
     lane_count="i8",
     grid_x=GRID_AXIS,
     grid_y=GRID_AXIS,
-    kinematics=KINEMATICS,
-    target_speeds=("f8", MAX_SPEEDS),
-    speed_count="i8",
+    controls=CONTROLS,
     dt="f8",
     step_seconds="f8",
     rule_period="i8",  # frames between right-of-way checks; 0 for none
@@ -89,53 +68,9 @@ SLOT = record(
     count="i8",  # of cars
     ego="i8",
     frame="i8",  # since the last right-of-way check
-    speed_index="i8",
     closing_weight="f8",  # a cache: 1 / (2 sqrt(acceleration * braking)), of the driver model
     ranked="?",  # the cars' cached order by x holds; false once some have come or gone
 )
-
-# What follows from the poses, for anyone who sees them.
-PLACE = {
-    "s": "f8",  # along the closest lane
-    "lateral": "f8",  # to the right of its centre line
-    "push_x": "f8",  # displacement by the coming impact
-    "push_y": "f8",
-    "on_lanes": "i8",  # a bit for each lane that the car overlaps
-    "lane": "u2",  # the closest lane
-}
-
-# What nobody outside the car can see.
-DRIVER = {
-    "target_lane": "u2",
-    "route": ("u1", MAX_ROUTE_LANES),
-    "route_length": "u1",
-    "route_leg": "u1",  # lanes of the route already left behind
-    "changes_lanes": "?",
-    "yielding": "?",
-    "target_speed": "f8",
-    "exponent": "f8",  # of the driver model's free-road term
-    "timer": "f8",  # since the driver last considered a lane change
-    "slip": "f8",  # sine of the commanded slip angle
-    "acceleration": "f8",
-    "forced_speed": "f8",  # what a disturbance makes the driver aim for, ...
-    "forced_rate": "f8",  # ... how hard, ...
-    "forced_frames": "i4",  # ... and for how much longer
-}
-
-# What only saves computing something again.
-CACHE = record(
-    rank="u2",  # place in the order by x
-    ranked="u2",  # cars[k].cache.ranked is the car whose rank is k
-    leader="i2",  # the car ahead on the closest lane, or NOBODY
-    hit_by="i2",
-    asked_lane="i2",  # the other lane on which the car's position was last asked for, ...
-    asked_s="f8",  # ... and the answer, until the next move
-    anchor="f8",  # a recent ratio of speed to desired speed, ...
-    anchor_power="f8",  # ... raised to (exponent - 4)
-)
-
-# With CAR's fields at the front, numba would take a VEHICLE for a CAR.
-VEHICLE = record(cache=CACHE, **{name: CAR[name] for name in CAR.names or ()}, **PLACE, **DRIVER)
 
 # Scratch space, which an entry allocates for one call.
 PICK = record(car="i8", nearness="f8")

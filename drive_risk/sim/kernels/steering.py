@@ -1,6 +1,9 @@
-"""Following a route, tracking a lane and a speed, and the bicycle model that moves a car."""
+"""Following a route, and tracking a lane and a speed."""
 
 import math
+from typing import Any
+
+import numpy as np
 
 from drive_risk.sim.kernels.geometry import (
     along,
@@ -13,7 +16,6 @@ from drive_risk.sim.kernels.geometry import (
     lateral_on,
     pose_at,
     s_on,
-    turn_to,
     wrap,
 )
 from drive_risk.sim.kernels.jit import inlined, kernel
@@ -26,7 +28,6 @@ HEADING_GAIN = 1 / 0.2  # 1/s
 LOOK_AHEAD = 0.1  # s
 MAX_APPROACH_SINE = math.sin(math.pi / 4)  # of the angle at which a car heads for its lane
 MAX_SLIP_SINE = math.sin(math.atan(math.tan(math.pi / 3) / 2))  # with the wheels turned by 60 degrees
-TOP_SPEED = 40.0  # m/s
 
 
 @inlined
@@ -78,30 +79,28 @@ def steer(scene: Record, car: Record, s: float) -> None:
     car.slip = clip(CAR_LENGTH / 2 * pace * yaw_rate, -MAX_SLIP_SINE, MAX_SLIP_SINE)
 
 
-@inlined
-def move(car: Record, dt: float) -> None:
-    """One Euler step. A crashed car rolls straight on and loses its speed within about a second."""
-    speed, slip, acceleration = car.speed, car.slip, car.acceleration
-    if car.forced_frames > 0:
-        car.forced_frames -= 1
-        acceleration = clip((car.forced_speed - speed) / dt, -car.forced_rate, car.forced_rate)
-    if car.crashed:
-        slip, acceleration = 0.0, -speed
-    if speed > TOP_SPEED:
-        acceleration = min(acceleration, TOP_SPEED - speed)
-    elif speed < -TOP_SPEED:
-        acceleration = max(acceleration, -TOP_SPEED - speed)
-    if slip == 0:
-        car.x += speed * car.cos * dt
-        car.y += speed * car.sin * dt
-    else:
-        slip_cos = math.sqrt(1 - slip * slip)
-        car.x += speed * (car.cos * slip_cos - car.sin * slip) * dt
-        car.y += speed * (car.sin * slip_cos + car.cos * slip) * dt
-        turn_to(car, car.heading + speed * slip * (2 / CAR_LENGTH) * dt)
-    car.speed = speed + acceleration * dt
-    if car.doomed:
-        car.x += car.push_x
-        car.y += car.push_y
-        car.crashed, car.doomed = True, False
-    car.wreck = car.crashed
+@kernel
+def destination_direction(scene: Record, car: Record) -> tuple[float, float]:
+    if car.route_leg == car.route_length:
+        return 0.0, 0.0
+    last = scene.lanes[car.route[car.route_length - 1]]
+    x, y, _, _ = pose_at(last, last.length)
+    dx, dy = x - car.x, y - car.y
+    distance = math.hypot(dx, dy)
+    return dx / distance, dy / distance
+
+
+@kernel
+def on_the_way(scene: Record, ego: Record, index: Any, leg: Any, depth: Any) -> int:
+    """A bit for each lane that feeds lane `index` or the next `depth` roads: the route's, or else any."""
+    lane = scene.lanes[index]
+    found = lane.feeders
+    if depth == 0:
+        return found
+    if leg < ego.route_length and ego.route[leg] == index:
+        leg += 1
+    if leg < ego.route_length and scene.lanes[ego.route[leg]].feeders >> index & 1:
+        return found | on_the_way(scene, ego, np.int64(ego.route[leg]), leg + 1, depth - 1)
+    for choice in range(lane.successor_count):
+        found |= on_the_way(scene, ego, np.int64(lane.successors[choice]), leg, depth - 1)
+    return found

@@ -123,7 +123,7 @@ class Highway(Road):
         rightness = facts["target_lane"] / max(self.config["lanes_count"] - 1, 1)
         return rightness, ramp(facts["speed"] * np.cos(facts["heading"]), self.config["reward_speed_range"])
 
-    def judge(self, facts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def judge(self, facts: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         config, crashed, on_road = self.config, facts["crashed"], facts["on_road"]
         rightness, pace = self._terms(facts)
         reward = config["right_lane_reward"] * rightness + config["high_speed_reward"] * pace

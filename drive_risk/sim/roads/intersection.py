@@ -8,6 +8,7 @@ import numpy as np
 from highway_env.envs.intersection_env import ConnectedLaneIntersectionEnv, IntersectionEnv
 
 from drive_risk.errors import InputError, unknown_name
+from drive_risk.sim.kernels.actions import NO_ORDERS
 from drive_risk.sim.kernels.draws import below, normal, two_of, uniform, unit
 from drive_risk.sim.kernels.episodes import NO_FILM, drive
 from drive_risk.sim.kernels.jit import kernel, per_slot
@@ -180,15 +181,8 @@ class Intersection(Road):
 
     def start(self, scenes: Record, slots: Record, cars: Record, chosen: Record, settings: Record) -> None:
         _populate(scenes, slots, cars, chosen, settings, 0.0)
-        drive(
-            scenes,
-            slots,
-            cars,
-            chosen,
-            chosen,
-            WARM_UP_SECONDS * self.config["simulation_frequency"],
-            NO_FILM,
-        )
+        frames = WARM_UP_SECONDS * self.config["simulation_frequency"]
+        drive(scenes, slots, cars, chosen, NO_ORDERS, frames, NO_FILM)
         _join(scenes, slots, cars, chosen, settings)
 
     def metres_ahead(self, has_goal: bool, stock: bool) -> float:
@@ -206,7 +200,7 @@ class Intersection(Road):
         reward[facts["at_exit"]] = config["arrived_reward"]
         return pace, (reward * facts["on_road"] - self.worst) / self.span
 
-    def judge(self, facts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def judge(self, facts: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         terminated = facts["crashed"] | facts["at_exit"]
         if self.config["offroad_terminal"]:
             terminated |= ~facts["on_road"]

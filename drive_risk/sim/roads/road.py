@@ -21,6 +21,10 @@ Columns = dict[str, np.ndarray]
 Info = dict[str, Any]
 ONCOMING, POLITENESS = "disturbances.oncoming_speeds_up", "traffic.politeness"
 ON_ROAD = "config.on_road_reward"
+FIXED_DRIVERS = (
+    *("config.other_vehicles_type", ONCOMING),
+    *("traffic.time_gap", "traffic.acceleration", "traffic.speed", POLITENESS),
+)
 
 
 class Road:
@@ -58,7 +62,7 @@ class Road:
     start: Any  # place the ego and the cars of a new episode
     turn_over: Any = None  # after a step: cars come and go, and the facts `at_exit` and `arrived` are set
     redraw: Any  # also takes `sight`: draw the drivers of the cars that were seen, and the cars beyond
-    judge: Any  # highway-env's (reward, terminated), from FACTS
+    judge: Any  # highway-env's (reward, terminated), from FACTS and the array of actions
     infos: Any  # and its `info` dicts, from FACTS and actions
 
     def __init__(self, blueprint: "Blueprint") -> None:

@@ -116,7 +116,7 @@ class TwoWay(Road):
     def _terms(self, facts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return facts["speed_index"] / (len(self.speeds) - 1), 1.0 - facts["target_lane"]
 
-    def judge(self, facts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def judge(self, facts: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         pace, leftness = self._terms(facts)
         reward = self.config["high_speed_reward"] * pace + self.config["left_lane_reward"] * leftness
         return reward, facts["crashed"] | facts["arrived"]

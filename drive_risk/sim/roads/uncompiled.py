@@ -6,22 +6,17 @@ from highway_env.envs.exit_env import ExitEnv
 from highway_env.envs.lane_keeping_env import LaneKeepingEnv
 from highway_env.envs.merge_env import MergeEnv, MergeGenericEnv
 from highway_env.envs.parking_env import ParkingEnv
-from highway_env.envs.racetrack_env import RacetrackEnv, RacetrackEnvLarge
 from highway_env.envs.random_road_env import RandomRoadEnv
 from highway_env.envs.roundabout_env import RoundaboutEnv, RoundaboutGenericEnv
 from highway_env.envs.u_turn_env import UTurnEnv
 
 from drive_risk.sim.config import target_speeds, top_speed
 from drive_risk.sim.roads.highway import Highway
-from drive_risk.sim.roads.road import ON_ROAD, ONCOMING, POLITENESS, Road
+from drive_risk.sim.roads.road import FIXED_DRIVERS, ON_ROAD, ONCOMING, POLITENESS, Road
 from drive_risk.sim.roads.spans import ONE, SHARE, ZERO, Span
 
 _OFFROAD_ENDS = "config.offroad_terminal"
-_FIXED_DRIVERS = (
-    *("config.other_vehicles_type", ONCOMING),
-    *("traffic.time_gap", "traffic.acceleration", "traffic.speed", POLITENESS),
-)
-_NO_DRIVERS = (*_FIXED_DRIVERS, "disturbances.hard_braking", ON_ROAD)
+_NO_DRIVERS = (*FIXED_DRIVERS, "disturbances.hard_braking", ON_ROAD)
 _MERGE_SPEED = 30.0  # m/s: the ego's at the start, and the one that the car on the ramp wants
 
 
@@ -70,27 +65,6 @@ class Roundabout(Road):
         pace = Span(0, (len(target_speeds(self.config)) - 1) / 2)
         reward = self.weighted(collision=ending, high_speed=pace, lane_change=SHARE, on_road=ONE)
         return self.normalised(reward, self.config["high_speed_reward"]) | ZERO
-
-
-class Racetrack(Road):
-    env_classes = (RacetrackEnv,)
-    ignored: tuple[str, ...] = ("config.speed_limit", *_FIXED_DRIVERS)
-
-    def step_reward(self, ending: Span) -> Span:
-        action = self.config["action"]
-        axes = action.get("longitudinal", True) + action.get("lateral", True)
-        norms = {
-            "ContinuousAction": math.sqrt(axes),
-            "DiscreteAction": action.get("actions_per_axis", 3) ** axes,
-        }
-        effort = Span(0, norms.get(action["type"], 4))  # the norm of a discrete action is its number
-        centred = SHARE if self.config["lane_centering_cost"] >= 0 else Span(-math.inf, math.inf)
-        reward = self.weighted(collision=ending, lane_centering=centred, action=effort, on_road=ONE)
-        return reward.rescaled(self.config["collision_reward"], 1) | ZERO
-
-
-class LargeRacetrack(Racetrack):
-    env_classes, ignored = (RacetrackEnvLarge,), _FIXED_DRIVERS
 
 
 class Merge(Road):
