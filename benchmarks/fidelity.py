@@ -1,8 +1,8 @@
 """Compares the engine with plain `gymnasium.make` in a fresh process, on random configs and actions.
 
-    python benchmarks/fidelity.py [--episodes 500] [ID ...]
+    python -m benchmarks.fidelity [--episodes 300] [CASE ...]
 
-At the intersection, each step is also repeated from highway-env's own state before it.
+Where rounding errors grow, each step is also repeated from highway-env's own state before it.
 """
 
 import argparse
@@ -13,81 +13,48 @@ import gymnasium
 import loky
 import numpy as np
 
+from benchmarks.random_configs import draw_config
 from drive_risk import make_env
-from drive_risk.envs.scenario import load_scenario
 from drive_risk.sim.kernels.draws import stream_of
-from drive_risk.sim.kernels.features import FEATURES
-from drive_risk.sim.kernels.vehicle import IDM, MAX_ROUTE_LANES, MDP, VEHICLE
+from drive_risk.sim.kernels.vehicle import DYNAMIC, IDM, KINEMATIC, MAX_ROUTE_LANES, MDP, VEHICLE
 
-IDS = ("highway-v0", "highway-fast-v0", "two-way-v0", "intersection-v0", "intersection-v2")
+CASES = (
+    *("highway-v0", "highway-fast-v0", "two-way-v0", "intersection-v0", "intersection-v1", "intersection-v2"),
+    *(
+        "racetrack-v0",
+        "racetrack-v1",
+        "racetrack-large-v1",
+        "intersection-v0+steered",
+        "intersection-v0+grid",
+    ),
+    *(f"highway-fast-v0+{variant}" for variant in ("steered", "dynamic", "grid", "lidar")),
+)
 EPISODES_PER_CONFIG = 2
+KINDS = {"IDMVehicle": IDM, "MDPVehicle": MDP, "Vehicle": KINEMATIC, "BicycleVehicle": DYNAMIC}
 
 
-def draw_config(env_id, rng):
-    """Each setting is changed with probability one half."""
-
-    def pick(*values):
-        return values[rng.integers(len(values))]
-
-    def some(**settings):
-        return {key: value for key, value in settings.items() if rng.random() < 0.5}
-
-    def flags(*names):
-        return {name: pick(True, False) for name in names}
-
-    frames, steps = pick((5, 1), (15, 1), (10, 2), (15, 3), (8, 4), (6, 1))
-    config = {"simulation_frequency": frames, "policy_frequency": steps} if pick(True, False) else {}
-    low = pick(0, 5, 15) if "intersection" not in env_id else pick(0, 2)
-    speeds = np.linspace(low, low + pick(9, 15, 20), pick(2, 3, 5)).tolist()
-    lateral, longitudinal = pick((True, True), (True, False), (False, True))
-    config["action"] = some(target_speeds=speeds) | pick(
-        {}, {"lateral": lateral, "longitudinal": longitudinal}
-    )
-    kinematics = some(
-        vehicles_count=pick(1, 2, 7, 20),
-        features=rng.permutation(FEATURES)[: rng.integers(2, 14)].tolist(),
-        features_range={"x": [-50, 150], "vy": [-5, 5], "heading": [-4, 4]},
-        order=pick("sorted", "shuffled"),
-        **flags("absolute", "normalize", "clip", "see_behind", "observe_intentions", "include_obstacles"),
-    )
-    grid = {"type": "TimeToCollision", **some(horizon=pick(3, 8))}
-    config["observation"] = pick({}, grid, *[{"type": "Kinematics", **kinematics}] * 2)
-    config |= some(high_speed_reward=rng.uniform(0.1, 2), **flags("neighbour_vehicles_connected_lanes"))
-    if "two-way" in env_id:
-        return config | some(left_lane_reward=rng.uniform(-1, 1))
-    config |= some(
-        duration=pick(4, 7.5, 16),
-        collision_reward=-rng.uniform(0.5, 9),
-        reward_speed_range=[pick(2, 8), pick(9, 28)],
-        **flags("normalize_reward", "offroad_terminal"),
-    )
-    if "intersection" in env_id:
-        return config | some(
-            destination=pick("o1", "o2", "o3", None),
-            initial_vehicle_count=pick(0, 1, 5, 18),
-            spawn_probability=rng.uniform(),
-            arrived_reward=rng.uniform(1, 3),
-        )
-    lanes = pick(1, 2, 3, 6)
-    config |= pick({}, {"lanes_count": lanes}, {"lanes_count": lanes, "initial_lane_id": pick(0, lanes - 1)})
-    return config | some(
-        vehicles_count=pick(0, 3, 12, 25),
-        vehicles_density=rng.uniform(0.5, 2.5),
-        ego_spacing=rng.uniform(0.7, 3),
-        right_lane_reward=rng.uniform(0, 0.5),
-    )
+def draw_action(env, rng, care):
+    """Random, but a steered car keeps to its lane with some `care`, so that episodes are not all short."""
+    if not env.action_space.shape:
+        return int(rng.integers(env.action_space.n))
+    action = rng.uniform(-1.2, 1.2, env.action_space.shape)
+    if env.action_type.lateral:
+        _, lateral, angle = env.vehicle.lane_offset
+        action[-1] += care * (-(0.3 * lateral + 5 * angle) / max(env.vehicle.speed, 5) * 2 - action[-1])
+    return action.astype(np.float32)
 
 
-def play_plainly(env_id, config, seeds):
+def play_plainly(env_id, config, seeds, chaotic):
     """Episodes of highway-env alone: the first observation, then (state before, action, result) per step."""
     warnings.simplefilter("ignore")
     env, episodes = gymnasium.make(f"highway_env:{env_id}", config=config), []
     for seed in seeds:
         first, _ = env.reset(seed=seed)
         driver, steps = np.random.default_rng([seed, 1]), []
+        care = driver.choice([0, 0.9, 0.99])
         while not (steps and any(steps[-1][2][2:4])):
-            state = snapshot(env.unwrapped) if "intersection" in env_id else None
-            action = int(driver.integers(env.action_space.n))
+            state = snapshot(env.unwrapped) if chaotic else None
+            action = draw_action(env.unwrapped, driver, care)
             steps.append((state, action, env.step(action)))
         episodes.append((first, steps))
     return episodes
@@ -107,14 +74,23 @@ def snapshot(env):
         row["on_lanes"] = sum(
             int(lane.on_lane(car.position, margin=1)) << k for k, lane in enumerate(lanes.values())
         )
-        row["lane"], row["target_lane"] = names.index(car.lane_index), names.index(car.target_lane_index)
-        route = [names.index((*leg[:2], 0)) for leg in car.route or ()]
+        row["lane"], row["target_lane"] = (
+            names.index(car.lane_index),
+            names.index(getattr(car, "target_lane_index", car.lane_index)),
+        )
+        route = [names.index((*leg[:2], 0)) for leg in getattr(car, "route", None) or ()]
         row["route"], row["route_length"] = np.pad(route, (0, MAX_ROUTE_LANES - len(route))), len(route)
-        row["target_speed"], row["yielding"] = car.target_speed, getattr(car, "is_yielding", False)
+        row["target_speed"], row["yielding"] = (
+            getattr(car, "target_speed", 0),
+            getattr(car, "is_yielding", False),
+        )
         row["exponent"], row["timer"] = getattr(car, "DELTA", 4), getattr(car, "timer", 0)
-        row["kind"], row["speed_index"] = (MDP, car.speed_index) if car is env.vehicle else (IDM, 0)
+        row["kind"], row["speed_index"] = KINDS[type(car).__name__], getattr(car, "speed_index", 0)
+        row["lateral_speed"], row["yaw_rate"] = getattr(car, "lateral_speed", 0), getattr(car, "yaw_rate", 0)
         row["min_speed"], row["max_speed"] = car.MIN_SPEED, car.MAX_SPEED
         row["changes_lanes"] = getattr(car, "enable_lane_change", False)
+    if limits := getattr(env.action_type, "speed_range", None):  # the car gets them with its first action
+        cars["min_speed"][cars["is_ego"]], cars["max_speed"][cars["is_ego"]] = limits
     cars["cache"]["anchor"], cars["cache"]["anchor_power"], cars["cache"]["asked_lane"] = 1, 1, -1
     return cars, {
         "count": len(cars),
@@ -136,13 +112,13 @@ def restore(state, cars, fields):
 def close(ours, theirs):
     if isinstance(theirs, dict):
         return all(close(ours[key], value) for key, value in theirs.items())
-    return np.allclose(ours, theirs, rtol=1e-6, atol=1e-5)
+    return np.allclose(ours, theirs, rtol=1e-6, atol=1e-5, equal_nan=True)
 
 
 def same_rows(ours, theirs):
     """Equal but for the order of the rows, which rounding decides between cars that are level."""
     ours, theirs = ours.reshape(len(ours), -1), theirs.reshape(len(theirs), -1)
-    matches = np.isclose(ours[:, None], theirs[None], rtol=1e-6, atol=1e-5).all(-1)
+    matches = np.isclose(ours[:, None], theirs[None], rtol=1e-6, atol=1e-5, equal_nan=True).all(-1)
     return matches.any(0).all() and matches.any(1).all()
 
 
@@ -164,14 +140,14 @@ def judge(env, seed, first, steps):
     return tally
 
 
-def compare(env_id, episodes, seed=0):
-    rng, tally = np.random.default_rng([seed, IDS.index(env_id)]), Counter()
+def compare(case, episodes, seed=0):
+    env_id, rng, tally = case.partition("+")[0], np.random.default_rng([seed, *case.encode()]), Counter()
     with loky.ProcessPoolExecutor(1) as fresh_process:
         for start in range(seed, seed + episodes, EPISODES_PER_CONFIG):
-            config, seeds = draw_config(env_id, rng), range(start, start + EPISODES_PER_CONFIG)
-            complete = load_scenario(env_id, config).config
-            played = fresh_process.submit(play_plainly, env_id, complete, seeds).result()
+            config, seeds = draw_config(case, rng), range(start, start + EPISODES_PER_CONFIG)
             env = make_env(env_id, config=config, backend="compiled")
+            complete, chaotic = env.batch.scenario.config, env.batch.blueprint.chaotic
+            played = fresh_process.submit(play_plainly, env_id, complete, seeds, chaotic).result()
             for episode_seed, (first, steps) in zip(seeds, played, strict=True):
                 verdict = judge(env, episode_seed, first, steps)
                 tally.update(verdict)
@@ -183,8 +159,8 @@ def compare(env_id, episodes, seed=0):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("ids", nargs="*", default=IDS)
-    parser.add_argument("--episodes", type=int, default=500)
+    parser.add_argument("cases", nargs="*", default=CASES)
+    parser.add_argument("--episodes", type=int, default=300)
     options = parser.parse_args()
-    for name in options.ids:
+    for name in options.cases:
         print(name, dict(compare(name, options.episodes)), flush=True)

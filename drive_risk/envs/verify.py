@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import closing
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,7 @@ from drive_risk.limits import MAX_EPISODES, check_count
 
 TOLERANCE = 1e-5
 _SLOTS = 32
+_ACTION_SEEDS = 2**64  # far from those of the traffic
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ def verify(
         seeds = np.arange(seed, seed + episodes)
         chunks = [_compare(engine, reference, seeds[start : start + n]) for start in range(0, episodes, n)]
     ending, throughout = np.concatenate(chunks, axis=1)
-    chaotic = engine.road.chaotic
+    chaotic = engine.blueprint.chaotic
     differing = seeds[~(ending if chaotic else throughout)]
     return Agreement(episodes, int(ending.sum()), int(throughout.sum()), tuple(differing.tolist()), chaotic)
 
@@ -64,9 +66,11 @@ def _compare(engine: Batch, reference: Batch, seeds: np.ndarray) -> tuple[np.nda
     live = np.arange(len(seeds))
     same_values = _close(engine.reset(live, seeds), reference.reset(live, seeds))
     same_ending = np.ones(len(seeds), bool)
-    drivers = [np.random.default_rng([seed, 1]) for seed in seeds]
+    drivers = [deepcopy(engine.action_space) for _ in seeds]
+    for driver, seed in zip(drivers, seeds.tolist(), strict=True):
+        driver.seed(seed + _ACTION_SEEDS)
     while len(live):
-        actions = [drivers[slot].integers(engine.action_space.n) for slot in live]
+        actions = [drivers[slot].sample() for slot in live]
         ours, theirs = engine.step(actions, live), reference.step(actions, live)
         same_values[live] &= _close(ours.obs, theirs.obs) & _close(ours.reward, theirs.reward)
         same_ending[live] = ours.outcome == theirs.outcome
@@ -75,4 +79,4 @@ def _compare(engine: Batch, reference: Batch, seeds: np.ndarray) -> tuple[np.nda
 
 
 def _close(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-    return np.isclose(ours, theirs, rtol=1e-6, atol=TOLERANCE).reshape(len(ours), -1).all(1)
+    return np.isclose(ours, theirs, rtol=1e-6, atol=TOLERANCE, equal_nan=True).reshape(len(ours), -1).all(1)

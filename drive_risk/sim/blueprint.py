@@ -55,6 +55,11 @@ class Blueprint:
         values = (constants["TIME_WANTED"], constants["COMFORT_ACC_MAX"], 1.0, constants["POLITENESS"], 1.0)
         return np.array(values, TRAFFIC)
 
+    @property
+    def chaotic(self) -> bool:
+        """Whether rounding errors grow. They do in highway-env's dynamic car, whose steps are unstable."""
+        return self.road.chaotic or bool(self.config["action"].get("dynamical"))
+
     @cached_property
     def _sample(self) -> tuple[Any, dict[str, float]]:
         with Isolation(self.driver_class):

@@ -26,8 +26,7 @@ LACKING = [
     ("merge-v1", {}, "the environment merge-v1"),
     ("two-way-v0", {"observation": IMAGE}, "GrayscaleObservation observations"),
     ("parking-v0", {}, "the environment parking-v0"),
-    ("highway-fast-v0", FEW_CARS | {"action": {"type": "ContinuousAction"}}, "ContinuousAction actions"),
-    ("highway-fast-v0", FEW_CARS | {"observation": {"type": "OccupancyGrid"}}, "OccupancyGrid observations"),
+    ("highway-fast-v0", FEW_CARS | {"action": {"target_speeds": list(range(65))}}, "64 target_speeds"),
     (
         "two-way-v0",
         {"other_vehicles_type": "highway_env.vehicle.behavior.AggressiveVehicle"},

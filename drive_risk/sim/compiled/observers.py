@@ -4,11 +4,19 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from highway_env.envs.common.observation import KinematicObservation, TimeToCollisionObservation
+from highway_env.envs.common.observation import (
+    KinematicObservation,
+    LidarObservation,
+    OccupancyGridObservation,
+    TimeToCollisionObservation,
+)
 
 from drive_risk.sim.kernels.features import DETAILS, FEATURES
 from drive_risk.sim.kernels.kinematics import KINEMATICS, kinematics
+from drive_risk.sim.kernels.lidar import LIDAR, lidar
+from drive_risk.sim.kernels.occupancy_grid import OCCUPANCY_GRID, occupancy_grid
 from drive_risk.sim.kernels.ttc_grid import ttc_grid
+from drive_risk.sim.records import NOBODY
 
 
 class Observer:
@@ -48,8 +56,27 @@ def _kinematics_options(seen: Any) -> np.ndarray:
     return options
 
 
+def _grid_options(seen: Any) -> np.ndarray:
+    options, layers = np.zeros(1, OCCUPANCY_GRID), {name: layer for layer, name in enumerate(seen.features)}
+    for feature, name in zip(options["features"][0], FEATURES, strict=True):
+        low, high = seen.features_range.get(name, (0, 0))
+        feature["layer"], feature["low"], feature["span"] = layers.get(name, NOBODY), low, high - low
+    options["x"], options["y"] = zip(seen.grid_size[:, 0], seen.grid_step, strict=True)
+    options["reach"] = np.hypot(*np.abs(seen.grid_size).max(1)) + 1  # clear of rounding
+    options["road_layer"], options["aligned"] = layers.get("on_road", NOBODY), seen.align_to_vehicle_axes
+    options["clip"], options["image"] = seen.clip, seen.as_image
+    options["details"] = not DETAILS.isdisjoint(layers)
+    return options
+
+
+def _lidar_options(seen: Any) -> np.ndarray:
+    return np.array([(seen.maximum_range, seen.maximum_range if seen.normalize else 1)], LIDAR)
+
+
 # Each type's entry, and the function that reads its options.
 _OBSERVERS: dict[type, tuple[Callable[..., None], Callable[[Any], Any]]] = {
     KinematicObservation: (kinematics, _kinematics_options),
+    OccupancyGridObservation: (occupancy_grid, _grid_options),
+    LidarObservation: (lidar, _lidar_options),
     TimeToCollisionObservation: (ttc_grid, lambda seen: None),
 }

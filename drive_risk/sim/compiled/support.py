@@ -8,12 +8,18 @@ from typing import Any
 from highway_env import utils
 from highway_env.envs.common import finite_mdp
 from highway_env.envs.common.abstract import AbstractEnv
-from highway_env.envs.common.action import DiscreteMetaAction
-from highway_env.envs.common.observation import KinematicObservation, TimeToCollisionObservation
+from highway_env.envs.common.action import DiscreteAction, DiscreteMetaAction
+from highway_env.envs.common.observation import (
+    KinematicObservation,
+    LidarObservation,
+    OccupancyGridObservation,
+    TimeToCollisionObservation,
+)
 from highway_env.road.lane import CircularLane, StraightLane
 from highway_env.road.regulation import RegulatedRoad
 from highway_env.vehicle.behavior import IDMVehicle
 from highway_env.vehicle.controller import MDPVehicle
+from highway_env.vehicle.dynamics import BicycleVehicle
 
 from drive_risk.sim.blueprint import Blueprint
 from drive_risk.sim.compiled.controls import what_controls_lack
@@ -22,10 +28,11 @@ from drive_risk.sim.compiled.tables import what_tables_lack
 from drive_risk.sim.isolation import SHARED_CONSTANTS
 
 MIRRORED_VERSION = "1.12.2"
-MIRRORED_DIGEST = "d683e18252942f1f"
+MIRRORED_DIGEST = "48baa3240eccea9e"
 MIRRORED = (
     *(utils, finite_mdp, IDMVehicle, MDPVehicle, RegulatedRoad, StraightLane, CircularLane, AbstractEnv),
-    *(DiscreteMetaAction, KinematicObservation, TimeToCollisionObservation),
+    *(DiscreteMetaAction, DiscreteAction, BicycleVehicle),
+    *(KinematicObservation, TimeToCollisionObservation, OccupancyGridObservation, LidarObservation),
 )
 
 
@@ -37,10 +44,8 @@ def what_is_lacking(blueprint: Blueprint) -> str | None:
     mirrored = (digest_of(*MIRRORED), digest_of(*road.env_classes)) == (MIRRORED_DIGEST, road.digest)
     checks = {
         "registered wrappers": not blueprint.spec.additional_wrappers,
-        f"{config['action']['type']} actions": config["action"]["type"] == "DiscreteMetaAction",
         f"{config['other_vehicles_type']} drivers": blueprint.driver_class is IDMVehicle,
         "manual_control": not config["manual_control"],
-        "show_trajectories": not config["show_trajectories"],
         f"this highway-env, which differs from release {MIRRORED_VERSION}": mirrored,
     }
     lacking = next((setting for setting, supported in checks.items() if not supported), None)

@@ -4,6 +4,7 @@ import math
 
 from drive_risk.sim.kernels.geometry import pose_at
 from drive_risk.sim.kernels.jit import inlined, kernel
+from drive_risk.sim.kernels.motion import move
 from drive_risk.sim.kernels.scene import PATH_INTERVAL, PATH_POINTS
 from drive_risk.sim.kernels.vehicle import MDP
 from drive_risk.sim.records import CAR_LENGTH, CAR_WIDTH, Record
@@ -19,7 +20,10 @@ def enforce_priorities(scene: Record, cars: Record, paths: Record) -> None:
         car = cars[index]
         if car.yielding:
             car.yielding, car.target_speed = False, scene.lanes[car.lane].speed_limit
-        _predict(scene, car, paths[index])
+        if car.kind <= MDP:
+            _predict(scene, car, paths[index])
+        else:
+            _extrapolate(car, paths[index])
     for first in range(len(cars) - 1):
         for second in range(first + 1, len(cars)):
             if _boxes_near(paths[first], paths[second]):
@@ -46,6 +50,25 @@ def _predict(scene: Record, car: Record, path: Record) -> None:
         path.x[point], path.y[point] = x, y
         x_min, x_max, y_min, y_max = min(x_min, x), max(x_max, x), min(y_min, y), max(y_max, y)
     path.x_min, path.x_max, path.y_min, path.y_max = x_min, x_max, y_min, y_max
+
+
+@kernel
+def _extrapolate(car: Record, path: Record) -> None:
+    """A steered car is expected to hold its steering, and not to accelerate."""
+    path.ghost[0] = car
+    ghost = path.ghost[0]
+    ghost.acceleration, ghost.forced_frames = 0.0, 0
+    path.x_min, path.x_max, path.y_min, path.y_max = math.inf, -math.inf, math.inf, -math.inf
+    for point in range(PATH_POINTS):
+        move(ghost, PATH_INTERVAL)
+        path.x[point], path.y[point], path.cos[point], path.sin[point] = (
+            ghost.x,
+            ghost.y,
+            ghost.cos,
+            ghost.sin,
+        )
+        path.x_min, path.x_max = min(path.x_min, ghost.x), max(path.x_max, ghost.x)
+        path.y_min, path.y_max = min(path.y_min, ghost.y), max(path.y_max, ghost.y)
 
 
 @inlined

@@ -1,6 +1,6 @@
 """The engine's tables. All slots share a `SCENE`; an episode is a `SLOT` with a row of `VEHICLE`s."""
 
-from drive_risk.sim.kernels.vehicle import CONTROLS
+from drive_risk.sim.kernels.vehicle import CONTROLS, VEHICLE
 from drive_risk.sim.records import FACTS, TRAFFIC, record
 
 MAX_LANES = 63  # a bit each in `VEHICLE.on_lanes`
@@ -85,4 +85,5 @@ PATH = record(
     x_max="f8",
     y_min="f8",
     y_max="f8",
+    ghost=(VEHICLE, 1),  # a copy of the car, to be moved ahead
 )

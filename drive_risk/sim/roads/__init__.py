@@ -6,9 +6,9 @@ road's own module.
 
 ROADS = {
     "highway:Highway": ("highway-v0", "highway-fast-v0"),
-    "intersection:Intersection": ("intersection-v0", "intersection-v2"),
-    "racetrack:Racetrack": (),
-    "racetrack:LargeRacetrack": (),
+    "intersection:Intersection": ("intersection-v0", "intersection-v1", "intersection-v2"),
+    "racetrack:Racetrack": ("racetrack-v0", "racetrack-v1"),
+    "racetrack:LargeRacetrack": ("racetrack-large-v0", "racetrack-large-v1"),
     "two_way:TwoWay": ("two-way-v0",),
     "overtaking:Overtaking": ("drive_risk/OvertakingRoad-v0",),
     "uncompiled:Exit": (),

@@ -5,7 +5,11 @@ from itertools import pairwise, permutations
 from typing import Any, ClassVar
 
 import numpy as np
-from highway_env.envs.intersection_env import ConnectedLaneIntersectionEnv, IntersectionEnv
+from highway_env.envs.intersection_env import (
+    ConnectedLaneIntersectionEnv,
+    ContinuousIntersectionEnv,
+    IntersectionEnv,
+)
 
 from drive_risk.errors import InputError, unknown_name
 from drive_risk.sim.kernels.actions import NO_ORDERS
@@ -13,6 +17,7 @@ from drive_risk.sim.kernels.draws import below, normal, two_of, uniform, unit
 from drive_risk.sim.kernels.episodes import NO_FILM, drive
 from drive_risk.sim.kernels.jit import kernel, per_slot
 from drive_risk.sim.kernels.population import add_car, add_ego, is_free, remove_car
+from drive_risk.sim.kernels.vehicle import MDP
 from drive_risk.sim.records import CAR_LENGTH, NOBODY, Record, record
 from drive_risk.sim.roads.cockpit import Cockpit
 from drive_risk.sim.roads.road import Columns, Info, Road, least, ramp, rows_of, stock_infos
@@ -89,7 +94,8 @@ def _join(scene: Record, slot: Record, row: Record, road: Record) -> None:
     ]
     s = 60.0 + 5.0 * (1.0 + normal(slot.stream))
     ego = add_ego(scene, slot, row, route[0], s, scene.lanes[route[0]].speed_limit)
-    _set_route(ego, route, 0)
+    if ego.kind == MDP:
+        _set_route(ego, route, 0)
     x, y = ego.x, ego.y
     for index in range(slot.count - 2, -1, -1):
         if (row[index].x - x) ** 2 + (row[index].y - y) ** 2 < 20**2:
@@ -109,7 +115,9 @@ def _turn_over(scene: Record, slot: Record, row: Record, road: Record) -> None:
     _arrive(scene, slot, row, road, 0.0, road.spawn_probability * slot.traffic.arrival_rate, 0.0)
     ego, facts = row[slot.ego], slot.facts
     facts.at_exit = road.exits >> ego.lane & 1 and ego.s >= EXIT_DISTANCE
-    facts.arrived = facts.at_exit and (road.destination == NOBODY or ego.lane == ego.route[LEGS - 1])
+    facts.arrived = facts.at_exit and (
+        road.destination == NOBODY or ego.lane == road.routes[0, road.destination, -1]
+    )
 
 
 def accept_gaps(cockpit: Cockpit) -> np.ndarray:
@@ -140,8 +148,8 @@ def accept_gaps(cockpit: Cockpit) -> np.ndarray:
 
 
 class Intersection(Road):
-    name, digest = "intersection", "73d3cdce04d67cbf"
-    env_classes = (IntersectionEnv, ConnectedLaneIntersectionEnv)
+    name, digest = "intersection", "edfa373ff8953c85"
+    env_classes = (IntersectionEnv, ContinuousIntersectionEnv, ConnectedLaneIntersectionEnv)
     chaotic = has_junction = True
     ignored = ()  # nobody changes lanes, but stored scenarios with a politeness must open
     emptying: ClassVar = {"initial_vehicle_count": 0}
