@@ -15,8 +15,10 @@ import numpy as np
 
 from benchmarks.random_configs import draw_config
 from drive_risk import make_env
+from drive_risk.sim.compiled.habits import habits_of
+from drive_risk.sim.compiled.network import put_route
 from drive_risk.sim.kernels.draws import stream_of
-from drive_risk.sim.kernels.vehicle import DYNAMIC, IDM, KINEMATIC, MAX_ROUTE_LANES, MDP, VEHICLE
+from drive_risk.sim.kernels.vehicle import DYNAMIC, IDM, KINEMATIC, MDP, OBSTACLE, VEHICLE
 
 CASES = (
     *("highway-v0", "highway-fast-v0", "two-way-v0", "intersection-v0", "intersection-v1", "intersection-v2"),
@@ -30,7 +32,7 @@ CASES = (
     *(f"highway-fast-v0+{variant}" for variant in ("steered", "dynamic", "grid", "lidar")),
 )
 EPISODES_PER_CONFIG = 2
-KINDS = {"IDMVehicle": IDM, "MDPVehicle": MDP, "Vehicle": KINEMATIC, "BicycleVehicle": DYNAMIC}
+KINDS = {"MDPVehicle": MDP, "Vehicle": KINEMATIC, "BicycleVehicle": DYNAMIC}
 
 
 def draw_action(env, rng, care):
@@ -62,9 +64,10 @@ def play_plainly(env_id, config, seeds, chaotic):
 
 def snapshot(env):
     """A highway-env environment's state, as the engine's VEHICLEs and the fields of its SLOT."""
-    lanes, cars = env.road.network.lanes_dict(), np.zeros(len(env.road.vehicles), VEHICLE)
+    bodies = env.road.vehicles + env.road.objects
+    lanes, cars = env.road.network.lanes_dict(), np.zeros(len(bodies), VEHICLE)
     names = list(lanes)
-    for row, car in zip(cars, env.road.vehicles, strict=True):
+    for row, car in zip(cars, bodies, strict=True):
         (row["x"], row["y"]), row["heading"], row["speed"] = car.position, car.heading, car.speed
         row["cos"], row["sin"] = np.cos(car.heading), np.sin(car.heading)
         row["half_length"], row["half_width"] = car.LENGTH / 2, car.WIDTH / 2
@@ -78,14 +81,18 @@ def snapshot(env):
             names.index(car.lane_index),
             names.index(getattr(car, "target_lane_index", car.lane_index)),
         )
-        route = [names.index((*leg[:2], 0)) for leg in getattr(car, "route", None) or ()]
-        row["route"], row["route_length"] = np.pad(route, (0, MAX_ROUTE_LANES - len(route))), len(route)
+        put_route(row, getattr(car, "route", None), names)
+        row["habits"], row["diagonal"] = habits_of(car), car.diagonal
+        row["unchecked"], row["intangible"] = not car.check_collisions, not car.collidable
+        if car in env.road.objects:
+            row["kind"], row["doomed"] = OBSTACLE, False
+            continue
         row["target_speed"], row["yielding"] = (
             getattr(car, "target_speed", 0),
             getattr(car, "is_yielding", False),
         )
         row["exponent"], row["timer"] = getattr(car, "DELTA", 4), getattr(car, "timer", 0)
-        row["kind"], row["speed_index"] = KINDS[type(car).__name__], getattr(car, "speed_index", 0)
+        row["kind"], row["speed_index"] = KINDS.get(type(car).__name__, IDM), getattr(car, "speed_index", 0)
         row["lateral_speed"], row["yaw_rate"] = getattr(car, "lateral_speed", 0), getattr(car, "yaw_rate", 0)
         row["min_speed"], row["max_speed"] = car.MIN_SPEED, car.MAX_SPEED
         row["changes_lanes"] = getattr(car, "enable_lane_change", False)

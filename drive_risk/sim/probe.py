@@ -7,14 +7,13 @@ import numpy as np
 
 from drive_risk.sim.goals import at_goal, has_goal
 from drive_risk.sim.kernels.safety import measure_frame, measure_start, measure_step
-from drive_risk.sim.records import CAR, FACTS
+from drive_risk.sim.records import CAR, DEFAULT_LIMIT, FACTS
 from drive_risk.sim.roads.road import road_of
 
 _READ = ("x", "y", "heading", "speed", "half_length", "half_width", "is_ego", "crashed", "doomed")
 # With one of these set, highway-env ends the episode when it finds the ego off its closest lane.
 _OFFROAD_ENDINGS = ("offroad_terminal", "terminate_off_road")
 _CORNER, _CORNER_ANGLE = 1.0, np.radians(15)  # m from both lanes, and the least angle between them
-_DEFAULT_LIMIT = 20.0  # m/s, highway-env's own for a straight lane
 
 
 class Probe:
@@ -59,6 +58,7 @@ class Probe:
         facts["on_road"] = self._walled or ego.on_road
         if any(map(self.env.config.get, _OFFROAD_ENDINGS)) and not self._facts["contact"][0]:
             facts["left_road"] |= not self._on_own_lane(*ego.lane.local_coordinates(ego.position))
+        facts["lane"] = ego.lane_index[2]
         facts["lanes"], facts["target_lane"] = len(network.all_side_lanes(ego.lane_index)), target[2]
         facts["target_offset"] = -network.get_lane(target).local_coordinates(ego.position)[1]
         facts["target_speed"] = getattr(ego, "target_speed", ego.speed)
@@ -90,7 +90,7 @@ class Probe:
         ego = self.env.vehicle
         s, lateral = ego.lane.local_coordinates(ego.position)
         on_road = self._on_own_lane(s, lateral) or _paved(self.env.road.network.lanes_list(), ego.position)
-        limit = min(ego.lane.speed_limit or _DEFAULT_LIMIT, self._top_speed)
+        limit = min(ego.lane.speed_limit or DEFAULT_LIMIT, self._top_speed)
         return on_road, float(ego.heading - ego.lane.heading_at(s)), float(limit)
 
     def _on_own_lane(self, s: float, lateral: float) -> bool:

@@ -10,6 +10,7 @@ Record = Any
 CAR_LENGTH = 5.0
 CAR_WIDTH = 2.0
 NOBODY = -1
+DEFAULT_LIMIT = 20.0  # m/s that count as open to the ego on a lane without a speed limit
 
 
 def record(**fields: Any) -> np.dtype:
@@ -58,7 +59,9 @@ FACTS = record(
     crash_y="f8",
     target_speed="f8",
     target_offset="f8",  # of the target lane's centre line, to the ego's right
-    target_lane="i2",  # counted from the left
+    road_term="f8",  # what else the road's own reward needs; only the engine fills it in
+    lane="i2",  # counted from the left
+    target_lane="i2",
     lanes="i2",  # side by side where the ego is
     speed_index="i2",  # of target_speed among the action's target speeds
     other_crashes="i2",  # cars that crashed without the ego

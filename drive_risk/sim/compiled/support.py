@@ -15,7 +15,7 @@ from highway_env.envs.common.observation import (
     OccupancyGridObservation,
     TimeToCollisionObservation,
 )
-from highway_env.road.lane import CircularLane, StraightLane
+from highway_env.road.lane import CircularLane, SineLane
 from highway_env.road.regulation import RegulatedRoad
 from highway_env.vehicle.behavior import IDMVehicle
 from highway_env.vehicle.controller import MDPVehicle
@@ -23,14 +23,14 @@ from highway_env.vehicle.dynamics import BicycleVehicle
 
 from drive_risk.sim.blueprint import Blueprint
 from drive_risk.sim.compiled.controls import what_controls_lack
+from drive_risk.sim.compiled.habits import DRIVER_CLASSES, HONOURED_CONSTANTS
 from drive_risk.sim.compiled.observers import what_observers_lack
 from drive_risk.sim.compiled.tables import what_tables_lack
-from drive_risk.sim.isolation import SHARED_CONSTANTS
 
 MIRRORED_VERSION = "1.12.2"
-MIRRORED_DIGEST = "48baa3240eccea9e"
+MIRRORED_DIGEST = "18ab0c505eea32af"
 MIRRORED = (
-    *(utils, finite_mdp, IDMVehicle, MDPVehicle, RegulatedRoad, StraightLane, CircularLane, AbstractEnv),
+    *(utils, finite_mdp, *DRIVER_CLASSES, MDPVehicle, RegulatedRoad, SineLane, CircularLane, AbstractEnv),
     *(DiscreteMetaAction, DiscreteAction, BicycleVehicle),
     *(KinematicObservation, TimeToCollisionObservation, OccupancyGridObservation, LidarObservation),
 )
@@ -42,9 +42,10 @@ def what_is_lacking(blueprint: Blueprint) -> str | None:
     if road.digest is None or blueprint.env_class not in road.env_classes:
         return f"the environment {blueprint.spec.id}"
     mirrored = (digest_of(*MIRRORED), digest_of(*road.env_classes)) == (MIRRORED_DIGEST, road.digest)
+    drivers = (IDMVehicle,) if "config.other_vehicles_type" in road.ignored else DRIVER_CLASSES
     checks = {
         "registered wrappers": not blueprint.spec.additional_wrappers,
-        f"{config['other_vehicles_type']} drivers": blueprint.driver_class is IDMVehicle,
+        f"{config['other_vehicles_type']} drivers": blueprint.driver_class in drivers,
         "manual_control": not config["manual_control"],
         f"this highway-env, which differs from release {MIRRORED_VERSION}": mirrored,
     }
@@ -67,7 +68,7 @@ def digest_of(*mirrored: Any) -> str:
     files = dict.fromkeys(map(inspect.getfile, [m for m in mirrored if not isinstance(m, type)] + classes))
     parts = [Path(file).read_text(encoding="utf-8") for file in files]
     for name, value in (member for c in classes for member in sorted(vars(c).items())):
-        if name.isupper() and name not in SHARED_CONSTANTS:
+        if name.isupper() and name not in HONOURED_CONSTANTS:
             parts.append(f"{name}={value.tolist() if hasattr(value, 'tolist') else value}")
         elif inspect.isfunction(value) and not name.startswith("__"):
             parts.append(f"{name}:{Path(value.__code__.co_filename).name}")

@@ -6,7 +6,7 @@ import numpy as np
 
 from drive_risk.sim.kernels.geometry import clip
 from drive_risk.sim.kernels.jit import inlined, kernel
-from drive_risk.sim.kernels.steering import can_reach, follow_road
+from drive_risk.sim.kernels.routes import can_reach, follow_road
 from drive_risk.sim.kernels.vehicle import MDP
 from drive_risk.sim.records import Record
 

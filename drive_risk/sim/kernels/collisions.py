@@ -3,15 +3,14 @@
 import math
 
 from drive_risk.sim.kernels.jit import inlined, kernel
-from drive_risk.sim.records import CAR_LENGTH, CAR_WIDTH, NOBODY, Record
-
-DIAGONAL = math.hypot(CAR_LENGTH, CAR_WIDTH)
+from drive_risk.sim.kernels.vehicle import OBSTACLE
+from drive_risk.sim.records import NOBODY, Record
 
 
 @inlined
 def collide(scene: Record, slot: Record, cars: Record, top_speed: float) -> None:
     """Sweep along x, so that only cars within reach of each other are compared."""
-    reach = DIAGONAL + top_speed * scene.dt
+    reach = slot.diagonal + top_speed * scene.dt
     if scene.ego_collisions_only:
         for other in range(len(cars)):
             if abs(cars[other].x - cars[slot.ego].x) <= reach and other != slot.ego:
@@ -37,8 +36,10 @@ def extent(car: Record, axis_x: float, axis_y: float) -> float:
 @inlined
 def _compare(cars: Record, one: int, another: int, dt: float) -> None:
     first, second = min(one, another), max(one, another)
+    if cars[first].kind == OBSTACLE:
+        first, second = second, first
     a, b = cars[first], cars[second]
-    reach = DIAGONAL + a.speed * dt
+    reach = (a.diagonal + b.diagonal) / 2 + a.speed * dt
     if reach < 0 or (a.x - b.x) ** 2 + (a.y - b.y) ** 2 > reach * reach:
         return
     side_by_side = _gaps(a, b, -a.sin, a.cos, dt)[1] > 0
@@ -67,6 +68,8 @@ def _gaps(a: Record, b: Record, axis_x: float, axis_y: float, dt: float) -> tupl
 def _resolve(cars: Record, first: int, second: int, dt: float) -> None:
     """Cars about to overlap are pushed apart along the axis of least overlap during the next frame."""
     a, b = cars[first], cars[second]
+    if a.kind == OBSTACLE or (a.unchecked and b.unchecked) or a.intangible or b.intangible:
+        return
     touching = True
     least, push_x, push_y = math.inf, 0.0, 0.0
     for car in (a, b):
@@ -81,14 +84,17 @@ def _resolve(cars: Record, first: int, second: int, dt: float) -> None:
                 half = least / 2 if (a.x - b.x) * axis_x + (a.y - b.y) * axis_y > 0 else -least / 2
                 push_x, push_y = half * axis_x, half * axis_y
             axis_x, axis_y = axis_y, -axis_x
-    _doom(a, second, push_x, push_y)
-    _doom(b, first, -push_x, -push_y)
+    if b.kind == OBSTACLE:
+        _doom(a, len(cars) + second, 2 * push_x, 2 * push_y)
+    else:
+        _doom(a, second, push_x, push_y)
+        _doom(b, first, -push_x, -push_y)
     if touching:
         a.crashed = b.crashed = True
 
 
 @inlined
 def _doom(car: Record, other: int, push_x: float, push_y: float) -> None:
-    """Of several impacts in one frame, the one with the latest car in the list counts."""
+    """Of several impacts in one frame, that with the latest car counts; obstacles come last."""
     if other > (car.cache.hit_by if car.doomed else NOBODY):
         car.doomed, car.cache.hit_by, car.push_x, car.push_y = True, other, push_x, push_y

@@ -1,24 +1,27 @@
-"""What drivers decide: IDM's acceleration and MOBIL's lane changes."""
+"""What drivers decide: IDM's acceleration or a linear one, and MOBIL's lane changes.
+
+A driver judges other cars by its own `habits`.
+"""
+
+import math
 
 from drive_risk.sim.kernels.geometry import along, away_from_zero, clip
 from drive_risk.sim.kernels.jit import inlined, kernel
 from drive_risk.sim.kernels.neighbours import AHEAD, BEHIND, neighbour
-from drive_risk.sim.kernels.steering import SPEED_GAIN, can_reach, follow_road, steer
+from drive_risk.sim.kernels.routes import can_reach, follow_road, named_lane
+from drive_risk.sim.kernels.steering import steer
+from drive_risk.sim.kernels.vehicle import MDP, OBSTACLE
 from drive_risk.sim.records import NOBODY, Record
 
-MAX_ACCELERATION = 6.0  # m/s², either way
-LANE_CHANGE_INTERVAL = 1.0  # s
-LANE_CHANGE_MIN_GAIN = 0.2  # m/s²
 LANE_CHANGE_MIN_SPEED = 1.0  # m/s
-MAX_IMPOSED_BRAKING = 2.0  # m/s²
 FULL_BRAKING_RATIO = 10.0  # this far above its desired speed, a driver brakes fully whatever its exponent
-SERIES_RANGE = 0.025
+SERIES_RANGE, SERIES_EXPONENT = 0.025, 0.5  # within which `own_power` uses its series
 
 
 @kernel
 def track(scene: Record, car: Record) -> None:
     """Set the slip and acceleration of a car that only tracks its target lane and speed."""
-    car.acceleration = SPEED_GAIN * (car.target_speed - car.speed)
+    car.acceleration = car.habits.speed_gain * (car.target_speed - car.speed)
     steer(scene, car, follow_road(scene, car))
 
 
@@ -29,26 +32,41 @@ def decide(scene: Record, slot: Record, cars: Record, index: int) -> None:
     if car.crashed:
         return
     s = follow_road(scene, car)
-    squeeze = pressure(scene, slot, cars, index, car.cache.leader)
+    habits = car.habits
+    squeeze = pressure(scene, habits, cars, index, car.cache.leader)
     if car.changes_lanes:
         if car.lane != car.target_lane:
-            give_way_to_mergers(scene, slot, cars, car)
-        elif car.timer > LANE_CHANGE_INTERVAL:
+            give_way_to_mergers(scene, cars, car)
+        elif car.timer > habits.interval:
             choose_lane(scene, slot, cars, index, squeeze)
-        car.timer += scene.dt
         s = along(scene, car.target_lane, car)
+    car.timer += scene.dt
     if car.lane != car.target_lane:
-        squeeze = max(squeeze, pressure_on_lane(scene, slot, cars, index, car.target_lane))
-    wish = slot.traffic.acceleration * (1 - own_power(car, speed_ratio(scene, slot, car))) - squeeze
-    car.acceleration = clip(wish, -MAX_ACCELERATION, MAX_ACCELERATION)
+        squeeze = max(squeeze, pressure_on_lane(scene, cars, index, car.target_lane))
+    if habits.linear:
+        wish = habits.speed_gain * (car.target_speed - car.speed)
+    else:
+        wish = habits.acceleration * (1 - own_power(car, speed_ratio(scene, slot, car)))
+    car.acceleration = clip(wish - squeeze, -habits.max_acceleration, habits.max_acceleration)
     steer(scene, car, s)
 
 
 @inlined
 def speed_ratio(scene: Record, slot: Record, car: Record) -> float:
     """v / v0, of IDM's acceleration on an empty road: a (1 - (v / v0) ** exponent)."""
-    desired = slot.traffic.speed * clip(car.target_speed, 0.0, scene.lanes[car.lane].speed_limit)
-    return max(car.speed, 0.0) / max(desired, 0.01)
+    limit = scene.lanes[car.lane].speed_limit
+    desired = min(car.target_speed, limit) if limit < math.inf else abs(car.target_speed)
+    return max(car.speed, 0.0) / max(slot.traffic.speed * desired, 0.01)
+
+
+@kernel
+def unhindered(scene: Record, slot: Record, driver: Record, car: Record) -> float:
+    """The acceleration that `driver` expects of another car on an empty road."""
+    if driver.habits.linear:
+        return driver.habits.speed_gain * (car.target_speed - car.speed) if car.kind <= MDP else 0.0
+    if car.kind == OBSTACLE:
+        return 0.0
+    return driver.habits.acceleration * (1 - speed_ratio(scene, slot, car) ** driver.exponent)
 
 
 @inlined
@@ -58,7 +76,11 @@ def own_power(car: Record, ratio: float) -> float:
     The ratio drifts slowly, so series around a remembered value give its odd part, exact to rounding.
     """
     fourth, odd = (ratio * ratio) * (ratio * ratio), car.exponent - 4.0
-    if odd == 0 or ratio == 0 or ratio > FULL_BRAKING_RATIO:
+    if odd == 0 or ratio == 0:
+        return fourth
+    if abs(odd) > SERIES_EXPONENT:
+        return ratio**car.exponent
+    if ratio > FULL_BRAKING_RATIO:
         return fourth
     z = (ratio - car.cache.anchor) / (ratio + car.cache.anchor)
     if abs(z) > SERIES_RANGE:
@@ -72,40 +94,51 @@ def own_power(car: Record, ratio: float) -> float:
 
 
 @inlined
-def desired_gap(scene: Record, slot: Record, car: Record, leader: Record) -> float:
+def desired_gap(habits: Record, car: Record, leader: Record) -> float:
     closing = car.speed - leader.speed * (leader.cos * car.cos + leader.sin * car.sin)
-    return scene.jam_gap + car.speed * (slot.traffic.time_gap + closing * slot.closing_weight)
+    return habits.jam_gap + car.speed * (habits.time_gap + closing * habits.closing_weight)
 
 
 @inlined
-def pressure(scene: Record, slot: Record, cars: Record, follower: int, leader: int) -> float:
-    """The braking that IDM adds for a leader: a (desired gap / gap) ** 2."""
+def pressure(scene: Record, habits: Record, cars: Record, follower: int, leader: int) -> float:
+    """The braking that a leader adds. IDM's is a (desired gap / gap) ** 2."""
     if follower == NOBODY or leader == NOBODY:
         return 0.0
     car = cars[follower]
     gap = along(scene, car.lane, cars[leader]) - car.s
-    ratio = desired_gap(scene, slot, car, cars[leader]) / away_from_zero(gap)
-    return slot.traffic.acceleration * ratio * ratio
+    if habits.linear:
+        too_close = max(habits.jam_gap + max(car.speed, 0.0) * habits.time_gap - gap, 0.0)
+        return habits.closing_gain * max(car.speed - cars[leader].speed, 0.0) + habits.gap_gain * too_close
+    ratio = desired_gap(habits, car, cars[leader]) / away_from_zero(gap)
+    return habits.acceleration * ratio * ratio
 
 
 @kernel
-def pressure_on_lane(scene: Record, slot: Record, cars: Record, index: int, lane: int) -> float:
-    return pressure(scene, slot, cars, index, neighbour(scene, cars, index, lane, AHEAD))
+def _pressure_on(scene: Record, habits: Record, cars: Record, follower: int, leader: int) -> float:
+    """`pressure` on any follower, which may be an obstacle."""
+    if follower != NOBODY and cars[follower].kind == OBSTACLE and not habits.linear:
+        return 0.0
+    return pressure(scene, habits, cars, follower, leader)
 
 
 @kernel
-def give_way_to_mergers(scene: Record, slot: Record, cars: Record, car: Record) -> None:
+def pressure_on_lane(scene: Record, cars: Record, index: int, lane: int) -> float:
+    return pressure(scene, cars[index].habits, cars, index, neighbour(scene, cars, index, lane, AHEAD))
+
+
+@kernel
+def give_way_to_mergers(scene: Record, cars: Record, car: Record) -> None:
     """Abandon a lane change if a car close ahead is moving into the same lane."""
-    if car.lane - scene.lanes[car.lane].position != car.target_lane - scene.lanes[car.target_lane].position:
+    if scene.lanes[car.lane].road != scene.lanes[car.target_lane].road:
         return  # the car is going on to the next road
-    worst_closing = abs(car.speed) + 50.0  # no car reverses faster than this, in m/s
-    reach = scene.jam_gap + abs(car.speed) * (slot.traffic.time_gap + worst_closing * slot.closing_weight)
+    habits, worst_closing = car.habits, abs(car.speed) + 50.0  # no car reverses faster than this, in m/s
+    reach = habits.jam_gap + abs(car.speed) * (habits.time_gap + worst_closing * habits.closing_weight)
     for rank in range(car.cache.rank + 1 if scene.parallel else 0, len(cars)):
         other = cars[cars[rank].cache.ranked]
         if scene.parallel and other.x - car.x > reach:
             return
         merging = other.target_lane == car.target_lane and other.lane != car.target_lane
-        if merging and 0 < along(scene, car.lane, other) - car.s < desired_gap(scene, slot, car, other):
+        if merging and 0 < along(scene, car.lane, other) - car.s < desired_gap(habits, car, other):
             car.target_lane = car.lane
             return
 
@@ -115,42 +148,53 @@ def choose_lane(scene: Record, slot: Record, cars: Record, index: int, squeeze: 
     """Consider the lane to the left, then the one to the right, which wins if both are better."""
     car = cars[index]
     car.timer = 0.0
-    nothing_to_gain = slot.traffic.politeness == 0 and squeeze < LANE_CHANGE_MIN_GAIN
-    if nothing_to_gain or abs(car.speed) < LANE_CHANGE_MIN_SPEED:
+    nothing_to_gain = car.habits.politeness == 0 and squeeze < car.habits.least_gain
+    if (nothing_to_gain and named_lane(car) == NOBODY) or abs(car.speed) < LANE_CHANGE_MIN_SPEED:
         return
     lane = scene.lanes[car.lane]
     for shift in range(-1, 2, 2):
         side = car.lane + shift
-        exists = 0 <= lane.position + shift < lane.abreast
+        possible = 0 <= lane.position + shift < lane.abreast and can_reach(scene, side, car)
         if (
-            exists
-            and can_reach(scene, side, car)
-            and _worth_changing(scene, slot, cars, index, side, squeeze)
+            possible
+            and _wants(scene, cars, index, side, squeeze)
+            and _is_safe(scene, slot, cars, index, side)
         ):
             car.target_lane = side
 
 
 @inlined
-def _worth_changing(scene: Record, slot: Record, cars: Record, index: int, lane: int, squeeze: float) -> bool:
-    """MOBIL. The free-road terms cancel in every gain, so only pressures are compared."""
-    new_leader = neighbour(scene, cars, index, lane, AHEAD)
-    gain = squeeze - pressure(scene, slot, cars, index, new_leader)
-    if slot.traffic.politeness != 0:
-        followers_gain = _relief(scene, slot, cars, index, cars[index].lane)
-        gain += slot.traffic.politeness * (followers_gain - _relief(scene, slot, cars, index, lane))
-    if gain < LANE_CHANGE_MIN_GAIN:
-        return False
-    follower = neighbour(scene, cars, index, lane, BEHIND)
-    if follower == NOBODY:
-        return True
-    ratio = speed_ratio(scene, slot, cars[follower])
-    unhindered = slot.traffic.acceleration * (1 - ratio ** cars[index].exponent)
-    return unhindered - pressure(scene, slot, cars, follower, index) >= -MAX_IMPOSED_BRAKING
+def _wants(scene: Record, cars: Record, index: int, lane: int, squeeze: float) -> bool:
+    """MOBIL's incentive. The free-road terms cancel in every gain, so only pressures are compared."""
+    car = cars[index]
+    if named_lane(car) != NOBODY:  # a route that names a lane allows only changes toward it
+        place = scene.lanes[car.target_lane].position
+        return (scene.lanes[named_lane(car)].position - place) * (scene.lanes[lane].position - place) > 0
+    gain = squeeze - pressure_on_lane(scene, cars, index, lane)
+    if car.habits.politeness != 0:
+        gain += car.habits.politeness * (
+            _relief(scene, cars, index, car.lane) - _relief(scene, cars, index, lane)
+        )
+    return gain >= car.habits.least_gain
+
+
+@inlined
+def _is_safe(scene: Record, slot: Record, cars: Record, index: int, lane: int) -> bool:
+    """Whether the new follower need not brake too hard; nor, if its route names a lane, the car itself."""
+    car, follower = cars[index], neighbour(scene, cars, index, lane, BEHIND)
+    least, expected = -car.habits.max_imposed_braking, 0.0
+    if follower != NOBODY:
+        expected = unhindered(scene, slot, car, cars[follower])
+        expected -= _pressure_on(scene, car.habits, cars, follower, index)
+    if expected < least or named_lane(car) == NOBODY:
+        return expected >= least
+    return unhindered(scene, slot, car, car) - pressure_on_lane(scene, cars, index, lane) >= least
 
 
 @kernel
-def _relief(scene: Record, slot: Record, cars: Record, index: int, lane: int) -> float:
+def _relief(scene: Record, cars: Record, index: int, lane: int) -> float:
     """How much less the follower on `lane` brakes without car `index` in front of it."""
-    follower = neighbour(scene, cars, index, lane, BEHIND)
+    follower, habits = neighbour(scene, cars, index, lane, BEHIND), cars[index].habits
     leader = neighbour(scene, cars, index, lane, AHEAD)
-    return pressure(scene, slot, cars, follower, index) - pressure(scene, slot, cars, follower, leader)
+    behind_it = _pressure_on(scene, habits, cars, follower, index)
+    return behind_it - _pressure_on(scene, habits, cars, follower, leader)

@@ -6,15 +6,16 @@ import numpy as np
 
 from drive_risk.sim.kernels.actions import obey
 from drive_risk.sim.kernels.frame import advance
-from drive_risk.sim.kernels.geometry import beside, heading_at, lateral_on, overlaps, s_on
+from drive_risk.sim.kernels.geometry import beside, heading_at, overlaps
 from drive_risk.sim.kernels.jit import entry, inlined, per_slot
+from drive_risk.sim.kernels.locating import on_road
 from drive_risk.sim.kernels.neighbours import rank_afresh
 from drive_risk.sim.kernels.population import seat_driver
 from drive_risk.sim.kernels.safety import note_frame, note_road, note_step, start_facts
 from drive_risk.sim.kernels.scene import MAX_LANES, PATH, PICK
 from drive_risk.sim.kernels.sensors import pick_in_sight
 from drive_risk.sim.kernels.vehicle import MDP, VEHICLE
-from drive_risk.sim.records import NOBODY, Record
+from drive_risk.sim.records import DEFAULT_LIMIT, NOBODY, Record
 
 NO_FILM = np.zeros((0, 0, 0), VEHICLE)
 
@@ -36,7 +37,6 @@ def drive(
     for k, index in enumerate(chosen):
         slot = slots[index]
         cars = rows[index, : slot.count]
-        slot.closing_weight = 1 / (2 * math.sqrt(slot.traffic.acceleration * scene.comfortable_braking))
         if not slot.ranked:
             rank_afresh(slot, cars)
         if len(orders):
@@ -54,24 +54,13 @@ def drive(
 def _note_frame(scene: Record, facts: Record, cars: Record, ego: Record) -> None:
     note_frame(facts, cars, ego, scene.dt)
     lane = scene.lanes[ego.lane]
-    top_speed = scene.controls.top_speed
     alignment = ego.cos * lane.cos + ego.sin * lane.sin
-    if lane.radius:
+    if lane.curved:
         alignment = math.cos(ego.heading - heading_at(lane, ego.s))
-    note_road(facts, _on_any_lane(scene, ego), alignment, min(lane.speed_limit, top_speed), scene.dt)
-
-
-@inlined
-def _on_any_lane(scene: Record, car: Record) -> bool:
-    """A lane that leads nowhere goes on past its end, where only the map stops."""
-    lane = scene.lanes[car.lane]
-    if overlaps(lane, car.s if lane.successor_count else min(car.s, lane.length), car.lateral, 0.0):
-        return True
-    for index in range(scene.lane_count):
-        lane = scene.lanes[index]
-        if overlaps(lane, s_on(lane, car.x, car.y), lateral_on(lane, car.x, car.y), 0.0):
-            return True
-    return False
+    limit = min(
+        lane.speed_limit if 0 < lane.speed_limit < math.inf else DEFAULT_LIMIT, scene.controls.top_speed
+    )
+    note_road(facts, facts.left_road or on_road(scene, ego), alignment, limit, scene.dt)
 
 
 @per_slot
@@ -83,6 +72,7 @@ def measure(scene: Record, slot: Record, row: Record) -> None:
         start_facts(facts, ego)
     note_step(facts, row[: slot.count], ego)
     facts.on_road = overlaps(lane, ego.s, ego.lateral, 0.0)
+    facts.lane = lane.position
     facts.lanes, facts.target_lane = lane.abreast, scene.lanes[ego.target_lane].position
     facts.speed_index, facts.target_speed = (
         ego.speed_index,
@@ -105,6 +95,6 @@ def glimpse(scenes: Record, slots: Record, seen: Record, rows: Record, sources: 
         seen[k, 0] = cars[slot.ego]
         for place in range(count):
             seen[k, place + 1] = cars[nearest[place].car]
-            seat_driver(seen[k, place + 1], seen[k, place + 1].speed / slot.traffic.speed)
+            seat_driver(scenes[0], slot, seen[k, place + 1], seen[k, place + 1].speed / slot.traffic.speed)
         slot.count, slot.ego, slot.ranked, slot.facts.other_crashes = count + 1, 0, False, 0
         slot.frame = max(scenes[0].rule_period - 1, 0)  # who gives way is settled in the first frame

@@ -5,7 +5,7 @@ from typing import Any
 
 from drive_risk.sim.kernels.geometry import heading_at, wrap
 from drive_risk.sim.kernels.jit import inlined
-from drive_risk.sim.kernels.steering import destination_direction
+from drive_risk.sim.kernels.routes import destination_direction
 from drive_risk.sim.kernels.vehicle import OBSTACLE
 from drive_risk.sim.records import Record
 

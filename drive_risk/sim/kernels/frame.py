@@ -7,7 +7,7 @@ from drive_risk.sim.kernels.locating import locate
 from drive_risk.sim.kernels.motion import move
 from drive_risk.sim.kernels.neighbours import find_leaders, sort_by_x
 from drive_risk.sim.kernels.right_of_way import enforce_priorities
-from drive_risk.sim.kernels.vehicle import IDM, MDP
+from drive_risk.sim.kernels.vehicle import IDM, MDP, OBSTACLE
 from drive_risk.sim.records import Record
 
 
@@ -29,7 +29,8 @@ def advance(scene: Record, slot: Record, cars: Record, paths: Record, lane_leade
         move(cars[index], scene.dt)
         top_speed = max(top_speed, cars[index].speed)
     for index in range(len(cars)):
-        locate(scene, cars[index])
+        if cars[index].kind != OBSTACLE:
+            locate(scene, cars[index])
         if cars[index].kind > MDP:
             cars[index].target_lane = cars[index].lane
     sort_by_x(cars)

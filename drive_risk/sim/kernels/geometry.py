@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from drive_risk.sim.kernels.jit import inlined
+from drive_risk.sim.kernels.jit import inlined, kernel
 from drive_risk.sim.kernels.scene import LANE_OVERHANG
 from drive_risk.sim.records import Record
 
@@ -56,10 +56,23 @@ def turn_to(car: Record, heading: float) -> None:
 
 
 @inlined
+def sway(lane: Record, s: float) -> float:
+    """How far a sine lane's centre line lies to the right of its axis."""
+    return lane.amplitude * math.sin(lane.pulsation * s + lane.phase)
+
+
+@inlined
+def _slope(lane: Record, s: float) -> float:
+    return lane.amplitude * lane.pulsation * math.cos(lane.pulsation * s + lane.phase)
+
+
+@inlined
 def lateral_on(lane: Record, x: float, y: float) -> float:
     dx, dy = x - lane.x, y - lane.y
-    if lane.radius == 0:
+    if not lane.curved:
         return dy * lane.cos - dx * lane.sin
+    if lane.radius == 0:
+        return dy * lane.cos - dx * lane.sin - sway(lane, dx * lane.cos + dy * lane.sin)
     return lane.turn * (lane.radius - math.sqrt(dx * dx + dy * dy))
 
 
@@ -89,14 +102,25 @@ def beside(scene: Record, lane: int, car: Record) -> float:
 
 @inlined
 def heading_at(lane: Record, s: float) -> float:
+    if lane.amplitude != 0:
+        return lane.heading + math.atan(_slope(lane, s))
     return lane.heading + s * lane.curvature
 
 
 @inlined
 def pose_at(lane: Record, s: float) -> tuple[float, float, float, float]:
     """x, y, and the cosine and sine of the heading, on the centre line."""
+    if lane.curved:
+        return _pose_on_curve(lane, s)
+    return lane.x + s * lane.cos, lane.y + s * lane.sin, lane.cos, lane.sin
+
+
+@kernel
+def _pose_on_curve(lane: Record, s: float) -> tuple[float, float, float, float]:
     if lane.radius == 0:
-        return lane.x + s * lane.cos, lane.y + s * lane.sin, lane.cos, lane.sin
+        right, heading = sway(lane, s), heading_at(lane, s)
+        x, y = lane.x + s * lane.cos - right * lane.sin, lane.y + s * lane.sin + right * lane.cos
+        return x, y, math.cos(heading), math.sin(heading)
     phase = lane.phase + s * lane.curvature
     cos, sin = math.cos(phase), math.sin(phase)
     return lane.x + lane.radius * cos, lane.y + lane.radius * sin, -lane.turn * sin, lane.turn * cos

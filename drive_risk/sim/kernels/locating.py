@@ -1,4 +1,4 @@
-"""Which lanes a car overlaps, and which of them is its own."""
+"""Which lanes a car overlaps, which of them is its own, and whether it is on the road."""
 
 import math
 from typing import Any
@@ -6,12 +6,24 @@ from typing import Any
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from drive_risk.sim.kernels.geometry import clip, distance_from, heading_at, lateral_on, overlaps, s_on, wrap
+from drive_risk.sim.kernels.geometry import (
+    along,
+    beside,
+    clip,
+    distance_from,
+    heading_at,
+    lateral_on,
+    overlaps,
+    s_on,
+    sway,
+    wrap,
+)
 from drive_risk.sim.kernels.jit import inlined, kernel
 from drive_risk.sim.kernels.scene import GRID_CELLS, LANE_MARGIN
 from drive_risk.sim.records import NOBODY, Record
 
 ROUNDING = 1e-9  # allowance that keeps a bound from ruling out a tie
+CORNER_ANGLE = math.radians(15)  # the least between two lanes that form a corner
 
 
 @inlined
@@ -31,9 +43,8 @@ def locate(scene: Record, car: Record) -> None:
     car.s, car.lateral = s_on(lane, car.x, car.y), lateral_on(lane, car.x, car.y)
     car.on_lanes = overlaps(lane, car.s, car.lateral, LANE_MARGIN) << present
     candidates &= ~(1 << present)
-    # Lanes that the car does not overlap misfit by over 3 m; its own here by under 1 + pi / 2.
-    facing = (lane.radius == 0) & (car.cos * lane.cos + car.sin * lane.sin > 0)
-    if (candidates == 0) & facing & (distance_from(lane, car.s, car.lateral) < 1):
+    facing = (not lane.curved) & (car.cos * lane.cos + car.sin * lane.sin > 0)  # within pi / 2
+    if (candidates == 0) & facing & (distance_from(lane, car.s, car.lateral) + math.pi / 2 < scene.clearance):
         return
     least = _misfit(lane, car, car.s, car.lateral)
     while candidates:
@@ -43,9 +54,9 @@ def locate(scene: Record, car: Record) -> None:
         car.on_lanes |= overlapping << index
         # The heading error is at least the chord between the two directions.
         allowance = least - abs(lateral) + ROUNDING
-        if (allowance > 0) & (2 - 2 * alignment < allowance * allowance + ROUNDING):
+        if overlapping & (allowance > 0) & (2 - 2 * alignment < allowance * allowance + ROUNDING):
             least = _challenge(scene, car, index, least)
-    if least > lane.half_width + LANE_MARGIN:  # so far off that a lane outside the candidates may be closer
+    if least >= scene.clearance:  # so far off that a lane that it does not overlap may be closer
         for other in range(scene.lane_count):
             least = _challenge(scene, car, other, least)
 
@@ -62,12 +73,16 @@ def _misfit(lane: Record, car: Record, s: float, lateral: float) -> float:
 
 @inlined
 def _glance(lane: Record, car: Record) -> tuple[bool, float, float]:
-    """Without trigonometry: whether the car overlaps the lane, its offset, and cos(heading error)."""
-    if lane.radius == 0:
-        lateral = lateral_on(lane, car.x, car.y)
-        overlapping = overlaps(lane, s_on(lane, car.x, car.y), lateral, LANE_MARGIN)
-        return overlapping, lateral, car.cos * lane.cos + car.sin * lane.sin
+    """Whether the car overlaps the lane; if so, its offset and at least cos(heading error)."""
     dx, dy = car.x - lane.x, car.y - lane.y
+    if lane.radius == 0:
+        s, lateral = dx * lane.cos + dy * lane.sin, dy * lane.cos - dx * lane.sin
+        if not lane.curved:
+            return overlaps(lane, s, lateral, LANE_MARGIN), lateral, car.cos * lane.cos + car.sin * lane.sin
+        if not overlaps(lane, s, lateral, LANE_MARGIN + abs(lane.amplitude)):
+            return False, lateral, 1.0
+        lateral -= sway(lane, s)
+        return abs(lateral) <= lane.half_width + LANE_MARGIN, lateral, 1.0
     reach = math.sqrt(dx * dx + dy * dy)
     lateral = lane.turn * (lane.radius - reach)
     in_sector = dx * lane.middle_cos + dy * lane.middle_sin >= reach * lane.sector_cos
@@ -84,3 +99,31 @@ def _challenge(scene: Record, car: Record, index: int, least: float) -> float:
     if misfit < least or (misfit == least and index < car.lane):
         car.lane, car.s, car.lateral = index, s, lateral
     return min(misfit, least)
+
+
+@inlined
+def on_road(scene: Record, car: Record) -> bool:
+    """A lane that leads nowhere goes on past its end, where only the map stops."""
+    lane = scene.lanes[car.lane]
+    s = car.s if lane.successors else min(car.s, lane.length)
+    return overlaps(lane, s, car.lateral, 0.0) or _is_paved(scene, car)
+
+
+@kernel
+def _is_paved(scene: Record, car: Record) -> bool:
+    """On any lane, or in the corner between two that meet at an angle, which highway-env's drivers cut."""
+    near = car.on_lanes
+    while near:
+        index = lowest_lane(near)
+        near &= near - 1
+        s = along(scene, index, car)
+        if abs(beside(scene, index, car)) <= scene.lanes[index].half_width:
+            return True
+        heading, others = heading_at(scene.lanes[index], s), near
+        while others:
+            other = lowest_lane(others)
+            others &= others - 1
+            angle = heading_at(scene.lanes[other], along(scene, other, car)) - heading
+            if abs(math.sin(angle)) > math.sin(CORNER_ANGLE):
+                return True
+    return False

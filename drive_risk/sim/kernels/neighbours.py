@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from drive_risk.sim.kernels.geometry import along
 from drive_risk.sim.kernels.jit import inlined, kernel
 from drive_risk.sim.kernels.locating import lowest_lane
@@ -29,8 +31,9 @@ def sort_by_x(cars: Record) -> None:
 @kernel
 def rank_afresh(slot: Record, cars: Record) -> None:
     """Rebuild the order by x after cars have come or gone."""
-    slot.ranked = True
+    slot.ranked, slot.diagonal = True, 0.0
     for index in range(len(cars)):
+        slot.diagonal = max(slot.diagonal, cars[index].diagonal)
         cars[index].cache.rank = cars[index].cache.ranked = index
     sort_by_x(cars)
 
@@ -67,10 +70,13 @@ def neighbour(scene: Record, cars: Record, index: int, lane: int, side: int) -> 
         return (
             _scan_ahead(scene, cars, index, lane) if side == AHEAD else _scan_behind(scene, cars, index, lane)
         )
-    rank = cars[index].cache.rank + side
+    rank, x = np.int64(cars[index].cache.rank), cars[index].x
+    while rank > 0 and cars[cars[rank - 1].cache.ranked].x == x:  # a car that is exactly level is ahead
+        rank -= 1
+    rank -= side == BEHIND
     while 0 <= rank < len(cars):
         other = cars[cars[rank].cache.ranked]
-        if other.on_lanes >> lane & 1:
+        if other.on_lanes >> lane & 1 and cars[rank].cache.ranked != index:
             return cars[rank].cache.ranked
         if side == AHEAD and other.x > scene.lanes[lane].length + LANE_OVERHANG:
             break

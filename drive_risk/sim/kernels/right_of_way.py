@@ -5,8 +5,9 @@ import math
 from drive_risk.sim.kernels.geometry import pose_at
 from drive_risk.sim.kernels.jit import inlined, kernel
 from drive_risk.sim.kernels.motion import move
+from drive_risk.sim.kernels.routes import lane_of_leg
 from drive_risk.sim.kernels.scene import PATH_INTERVAL, PATH_POINTS
-from drive_risk.sim.kernels.vehicle import MDP
+from drive_risk.sim.kernels.vehicle import MDP, OBSTACLE
 from drive_risk.sim.records import CAR_LENGTH, CAR_WIDTH, Record
 
 # The footprint that a driver wants to keep clear.
@@ -28,7 +29,8 @@ def enforce_priorities(scene: Record, cars: Record, paths: Record) -> None:
         for second in range(first + 1, len(cars)):
             if _boxes_near(paths[first], paths[second]):
                 car = _who_yields(scene, cars[first], cars[second])
-                if car.kind < MDP and not car.yielding and _conflict(paths[first], paths[second]):
+                heeded = car.kind < MDP and max(cars[first].kind, cars[second].kind) < OBSTACLE
+                if heeded and not car.yielding and _conflict(paths[first], paths[second]):
                     car.yielding, car.target_speed = True, 0.0
 
 
@@ -36,7 +38,9 @@ def enforce_priorities(scene: Record, cars: Record, paths: Record) -> None:
 def _predict(scene: Record, car: Record, path: Record) -> None:
     """Constant speed along the route. As in highway-env, s on the closest lane is taken for the route's."""
     x_min, x_max, y_min, y_max = math.inf, -math.inf, math.inf, -math.inf
-    first = scene.lanes[car.route[car.route_leg] if car.route_leg < car.route_length else car.lane]
+    first = (
+        lane_of_leg(scene, car, car.route_leg) if car.route_leg < car.route_length else scene.lanes[car.lane]
+    )
     lane, leg, behind = first, car.route_leg, 0.0
     for point in range(PATH_POINTS):
         s = car.s + car.speed * (PATH_INTERVAL * (point + 1))
@@ -45,7 +49,7 @@ def _predict(scene: Record, car: Record, path: Record) -> None:
         while s - behind > lane.length and leg + 1 < car.route_length:
             behind += lane.length
             leg += 1
-            lane = scene.lanes[car.route[leg]]
+            lane = lane_of_leg(scene, car, leg)
         x, y, path.cos[point], path.sin[point] = pose_at(lane, s - behind)
         path.x[point], path.y[point] = x, y
         x_min, x_max, y_min, y_max = min(x_min, x), max(x_max, x), min(y_min, y), max(y_max, y)

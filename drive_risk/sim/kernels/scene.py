@@ -1,6 +1,6 @@
 """The engine's tables. All slots share a `SCENE`; an episode is a `SLOT` with a row of `VEHICLE`s."""
 
-from drive_risk.sim.kernels.vehicle import CONTROLS, VEHICLE
+from drive_risk.sim.kernels.vehicle import CONTROLS, DRIVERS, HABITS, VEHICLE
 from drive_risk.sim.records import FACTS, TRAFFIC, record
 
 MAX_LANES = 63  # a bit each in `VEHICLE.on_lanes`
@@ -11,31 +11,36 @@ LANE_OVERHANG = 5.0  # m beyond a lane's ends, likewise
 GRID_CELLS = 512  # per axis, of the lookup from positions to lanes
 
 LANE = record(
-    x="f8",  # start of a straight lane, centre of an arc
+    x="f8",  # start of a straight lane or of a sine lane's axis, centre of an arc
     y="f8",
-    cos="f8",  # of the heading at the start
+    cos="f8",  # of the heading at the start, or of the axis
     sin="f8",
     heading="f8",
     length="f8",
     half_width="f8",
-    speed_limit="f8",
-    radius="f8",  # 0 on a straight lane
+    speed_limit="f8",  # inf if there is none
+    radius="f8",  # 0 unless it is an arc
     turn="f8",  # 1 where the heading grows along the arc, -1 where it falls
     curvature="f8",
-    phase="f8",  # angle of the arc's start, seen from its centre
-    middle_cos="f8",  # direction of the arc's middle, likewise
+    phase="f8",  # angle of the arc's start, seen from its centre; or of the sine there
+    amplitude="f8",  # 0 unless it is a sine lane
+    pulsation="f8",  # rad/m
+    middle_cos="f8",  # direction of the arc's middle, seen from its centre
     middle_sin="f8",
     sector_cos="f8",  # of the angle from there within which a car can overlap the arc
     searched="i8",  # bits of `links`
     feeders="i8",  # a bit for each lane of this road, and of the roads that lead to it
+    successors="i8",  # a bit for each lane that a car may go on to
     link_offsets=("f8", MAX_LINKS),
     links=("u2", MAX_LINKS),  # where drivers on this lane look for neighbours, itself first
-    link_count="i2",
-    successors=("u2", MAX_LINKS),
-    successor_count="i2",
+    road="i2",  # the first of the lanes side by side
+    origin="i2",  # the nodes that it joins
+    end="i2",
     position="i2",  # among the lanes side by side, from the left
     abreast="i2",  # how many those are
     priority="i2",
+    curved="?",
+    forbidden="?",  # to change into
 )
 
 # cells[int((position - start) * scale)]: a bit for each lane that a car there might overlap
@@ -50,8 +55,9 @@ SCENE = record(
     dt="f8",
     step_seconds="f8",
     rule_period="i8",  # frames between right-of-way checks; 0 for none
-    jam_gap="f8",  # m between the centres of standing cars
-    comfortable_braking="f8",  # m/s², positive
+    drivers=DRIVERS,
+    ego_habits=HABITS,
+    clearance="f8",  # the least distance of a car from a lane that it does not overlap
     parallel="?",  # on every lane s is x, and drivers look at no other lane
     ego_collisions_only="?",
 )
@@ -68,8 +74,8 @@ SLOT = record(
     count="i8",  # of cars
     ego="i8",
     frame="i8",  # since the last right-of-way check
-    closing_weight="f8",  # a cache: 1 / (2 sqrt(acceleration * braking)), of the driver model
-    ranked="?",  # the cars' cached order by x holds; false once some have come or gone
+    diagonal="f8",  # a cache: the longest of any car
+    ranked="?",  # the cars' order by x and that cache hold; false once some have come or gone
 )
 
 # Scratch space, which an entry allocates for one call.

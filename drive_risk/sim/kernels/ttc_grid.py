@@ -6,7 +6,7 @@ import numpy as np
 
 from drive_risk.sim.kernels.geometry import along, away_from_zero
 from drive_risk.sim.kernels.jit import entry, inlined
-from drive_risk.sim.kernels.steering import on_the_way
+from drive_risk.sim.kernels.routes import on_the_way
 from drive_risk.sim.kernels.vehicle import OBSTACLE
 from drive_risk.sim.records import Record
 

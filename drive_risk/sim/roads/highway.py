@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 from highway_env.envs.highway_env import HighwayEnv, HighwayEnvFast
 
-from drive_risk.sim.kernels.draws import below, uniform, unit
+from drive_risk.sim.kernels.draws import below, uniform
 from drive_risk.sim.kernels.jit import kernel, per_slot
-from drive_risk.sim.kernels.population import add_car, add_ego
+from drive_risk.sim.kernels.population import add_car, add_ego, guess_lane_change, randomise
 from drive_risk.sim.records import CAR_LENGTH, NOBODY, Record, record
 from drive_risk.sim.roads.cockpit import LANE_WIDTH, Cockpit
 from drive_risk.sim.roads.road import ONCOMING, Columns, Info, Road, least, ramp, rows_of, stock_infos
@@ -41,10 +41,8 @@ def _redraw(scene: Record, slot: Record, row: Record, road: Record, sight: float
     limit = scene.lanes[0].speed_limit
     for car in row[1 : slot.count]:
         car.target_speed = max(car.target_speed, limit * uniform(slot.stream, 0.7, 0.8))
-        car.changes_lanes, car.timer, car.exponent = True, unit(slot.stream), uniform(slot.stream, 3.5, 4.5)
-        side = 1 if car.sin > 0 else -1
-        if abs(car.sin) > 0.02 and side * car.lateral > 0 and 0 <= car.lane + side < scene.lane_count:
-            car.target_lane = car.lane + side  # it is leaving its lane
+        guess_lane_change(scene, slot, car)
+        randomise(scene, slot, car)
     start = 4 * road.ego_spacing * (12 + EGO_SPEED) * road.crowding
     moved = 0.75 * limit * slot.traffic.speed * slot.steps * scene.step_seconds
     _add_column(scene, slot, row, road, start + moved, row[0].x, sight + CAR_LENGTH)
@@ -63,7 +61,8 @@ def _add_column(
         s += spacing * (12 + speed) * road.crowding * uniform(slot.stream, 0.9, 1.1)
         if abs(s - x) >= sight and slot.count <= road.vehicles:
             car = add_car(scene, slot, row, lane, s, speed)
-            car.changes_lanes, car.exponent = True, uniform(slot.stream, 3.5, 4.5)
+            car.changes_lanes = True
+            randomise(scene, slot, car)
 
 
 def accept_gaps(cockpit: Cockpit) -> np.ndarray:

@@ -13,10 +13,10 @@ from highway_env.envs.intersection_env import (
 
 from drive_risk.errors import InputError, unknown_name
 from drive_risk.sim.kernels.actions import NO_ORDERS
-from drive_risk.sim.kernels.draws import below, normal, two_of, uniform, unit
+from drive_risk.sim.kernels.draws import below, normal, two_of, unit
 from drive_risk.sim.kernels.episodes import NO_FILM, drive
 from drive_risk.sim.kernels.jit import kernel, per_slot
-from drive_risk.sim.kernels.population import add_car, add_ego, is_free, remove_car
+from drive_risk.sim.kernels.population import add_car, add_ego, is_free, randomise, remove_car
 from drive_risk.sim.kernels.vehicle import MDP
 from drive_risk.sim.records import CAR_LENGTH, NOBODY, Record, record
 from drive_risk.sim.roads.cockpit import Cockpit
@@ -66,7 +66,7 @@ def _arrive(
     if is_free(scene, slot, row, route[0], s, 15.0, sight):
         car = add_car(scene, slot, row, route[0], s, speed)
         _set_route(car, route, 0)
-        car.exponent = uniform(slot.stream, 3.5, 4.5)
+        randomise(scene, slot, car)
 
 
 @per_slot
@@ -74,7 +74,7 @@ def _populate(scene: Record, slot: Record, row: Record, road: Record, sight: flo
     """Draw a driver for each car that was seen, with a route through its lane; then fill the entries."""
     for car in row[1 : slot.count]:
         car.target_speed = max(car.target_speed, 8.0 + normal(slot.stream))
-        car.exponent = uniform(slot.stream, 3.5, 4.5)
+        randomise(scene, slot, car)
         found = 0
         for origin, goal, leg in np.ndindex(CORNERS, CORNERS, LEGS):
             if road.routes[origin, goal, leg] == car.lane and origin != goal:
