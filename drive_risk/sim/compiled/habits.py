@@ -6,7 +6,7 @@ from typing import Any
 from highway_env.vehicle.behavior import AggressiveVehicle, DefensiveVehicle, IDMVehicle, LinearVehicle
 
 DRIVER_CLASSES = (IDMVehicle, LinearVehicle, AggressiveVehicle, DefensiveVehicle)
-_COPIED = {
+CONSTANTS = {
     "speed_gain": "KP_A",
     "lateral_gain": "KP_LATERAL",
     "heading_gain": "KP_HEADING",
@@ -23,7 +23,7 @@ _COPIED = {
 # Whatever their values, the engine computes what highway-env does.
 HONOURED_CONSTANTS = frozenset(
     {
-        *_COPIED.values(),
+        *CONSTANTS.values(),
         *("COMFORT_ACC_MIN", "MAX_STEERING_ANGLE", "DELTA", "DELTA_RANGE"),
         *("ACCELERATION_PARAMETERS", "ACCELERATION_RANGE", "STEERING_PARAMETERS", "STEERING_RANGE"),
         # highway-env reads these only when it is imported.
@@ -34,7 +34,7 @@ HONOURED_CONSTANTS = frozenset(
 
 def habits_of(driver: Any) -> tuple[Any, ...]:
     """The fields of HABITS, from anything with the constants as attributes. Those that it lacks are 0."""
-    habits = {field: getattr(driver, name, 0.0) for field, name in _COPIED.items()}
+    habits = {field: getattr(driver, name, 0.0) for field, name in CONSTANTS.items()}
     comfort = habits["acceleration"] * -getattr(driver, "COMFORT_ACC_MIN", 0.0)
     wheels = min(getattr(driver, "MAX_STEERING_ANGLE", 0.0), math.pi / 2)
     linear, closing_gain, gap_gain = hasattr(driver, "ACCELERATION_PARAMETERS"), 0.0, 0.0

@@ -31,7 +31,7 @@ def add_car(scene: Record, slot: Record, row: Record, lane: int, s: float, speed
     car.half_length, car.half_width = CAR_LENGTH / 2, CAR_WIDTH / 2
     car.diagonal = math.hypot(CAR_LENGTH, CAR_WIDTH)
     car.is_ego = car.crashed = car.wreck = car.doomed = False
-    car.lane, car.kind = lane, IDM
+    car.lane, car.kind, car.cache.tag = lane, IDM, 0
     locate(scene, car)
     seat_driver(scene, slot, car, speed)
     return car
@@ -55,7 +55,8 @@ def seat_driver(scene: Record, slot: Record, car: Record, target_speed: float) -
     habits.politeness = traffic.politeness
     car.target_speed, car.target_lane, car.exponent = target_speed, car.lane, scene.drivers.exponent
     car.route_length = car.route_leg = car.any_lane = car.forced_frames = car.speed_index = 0
-    car.yielding = car.changes_lanes = car.unchecked = car.intangible = False
+    car.yielding = car.changes_lanes = car.intangible = False
+    car.unchecked = scene.ego_collisions_only
     car.slip = car.acceleration = car.steering = car.lateral_speed = car.yaw_rate = 0.0
     car.min_speed, car.max_speed = -TOP_SPEED, TOP_SPEED
     car.cache.anchor = car.cache.anchor_power = 1.0
@@ -96,7 +97,7 @@ def add_ego(scene: Record, slot: Record, row: Record, lane: int, s: float, speed
     ego = add_car(scene, slot, row, lane, s, speed)
     ego.is_ego, ego.kind, ego.speed, ego.target_speed = True, controls.kind, speed, 0.0
     ego.min_speed, ego.max_speed = controls.min_speed, controls.max_speed
-    ego.habits = scene.ego_habits
+    ego.habits, ego.unchecked = scene.ego_habits, False
     if ego.kind == MDP:
         choose_speed(controls, ego, 0)
     return ego

@@ -106,6 +106,7 @@ CACHE = record(
     ranked="u2",  # cars[k].cache.ranked is the car whose rank is k
     leader="i2",  # the car ahead on the closest lane, or NOBODY
     hit_by="i2",
+    tag="u2",  # 0 on a new car; whoever follows cars as they come and go may number them
     asked_lane="i2",  # the other lane on which the car's position was last asked for, ...
     asked_s="f8",  # ... and the answer, until the next move
     anchor="f8",  # a recent ratio of speed to desired speed, ...

@@ -154,6 +154,7 @@ class Intersection(Road):
     ignored = ()  # nobody changes lanes, but stored scenarios with a politeness must open
     emptying: ClassVar = {"initial_vehicle_count": 0}
     traffic_speed, arrivals = 16.0, 1
+    warm_up = "_make_vehicles", WARM_UP_SECONDS
     driver_actions: ClassVar = {"FASTER"}
     drivers = (Cockpit.slowest, Cockpit.fastest, accept_gaps)
     edges: ClassVar = {

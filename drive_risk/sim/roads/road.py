@@ -57,6 +57,8 @@ class Road:
 
     settings: Any = None  # a record, for the road's kernels
     capacity: int  # the most cars that `start` places
+    # The env's method that lets the traffic run before the ego joins, and for how many seconds.
+    warm_up: ClassVar[tuple[str, int] | None] = None
     arrivals = 0  # the most that `turn_over` adds
     ego_collisions_only = False
     start: Any  # place the ego and the cars of a new episode
