@@ -100,8 +100,10 @@ def _wrapped(env: VecEnv, model: BaseAlgorithm, statistics: Path | None, frames:
     layers: list[Callable[[VecEnv], VecEnv]] = []
     if statistics is not None:
         layers.append(partial(_normalised, statistics))
-    if saved_search(model.action_space):
-        layers.append(partial(StaticCVaR.eval_env_of, model))
+    if search := saved_search(model.action_space):
+        if statistics is None:
+            return StaticCVaR.eval_env_of(model, env)
+        env = StaticCVaR(env, search.alpha, search.gamma)
     stacked: list[Any] = [*layers, partial(VecFrameStack, n_stack=frames or 1)]
     for order in (*permutations(layers), *permutations(stacked)):
         with suppress(AssertionError):  # how VecNormalize refuses a shape

@@ -142,7 +142,7 @@ class StaticCVaR(LearnThreshold):
 
     def check_learned(self) -> None:
         if not (self._restored or self.latest):
-            raise InputError("this StaticCVaR has no threshold yet; call its take_over(model)")
+            raise InputError("this StaticCVaR has no threshold yet; call take_over(model) or load_state_dict")
 
     def eval_env(self, venv: VecEnv) -> VecEnv:
         """`venv` as the trained policy must see it, for `EvalCallback` and `evaluate_policy`."""

@@ -4,9 +4,10 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from itertools import count
 from pathlib import Path
 
@@ -187,7 +188,7 @@ def test_a_test_scenario_that_an_agent_would_misread_is_found_before_any_run(ref
 
 def test_a_disk_that_fills_while_a_run_is_stored_leaves_none_of_it(cli, no_report, monkeypatch):
     write_study(seeds=[0])
-    once = cache(jobs.carry_out)
+    once = cache(partial(jobs.carry_out, stop=threading.Event()))
     monkeypatch.setattr(jobs, "carry_out", lambda job, stop: once(job))
     write = Path.write_bytes
 
