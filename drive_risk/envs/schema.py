@@ -66,7 +66,7 @@ class TrafficTable(Table):
 
 
 class ObservationTable(Table):
-    """The nearest cars in sight (`view`) or the base's Kinematics (`stock`), with the time left."""
+    """The nearest cars in sight (`view`) or highway-env's table or grid (`stock`), with the time left."""
 
     kind: Literal["view", "stock"] = "view"
     cars: int = Field(default=8, ge=0, le=1_000)

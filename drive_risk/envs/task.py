@@ -73,14 +73,24 @@ class PresetTask(Task):
     def __init__(self, scenario: Scenario, blueprint: Blueprint) -> None:
         super().__init__(scenario, blueprint)
         self._prizes = np.array([*(getattr(scenario.reward, outcome) for outcome in OUTCOMES), 0.0])
-        self._viewed, view_shape = scenario.viewed, (1 + scenario.observation.cars, len(VIEW_FEATURES))
-        rows, columns = view_shape if self._viewed else self.observation_space.shape
-        self.observation_space = spaces.Box(-np.inf, np.inf, (rows, columns + 1), np.float32)
+        self._steered = self.config["action"]["type"] != "DiscreteMetaAction"
+        self._viewed, stock = scenario.viewed, self.observation_space
+        shape = (1 + scenario.observation.cars, len(VIEW_FEATURES)) if self._viewed else stock.shape
+        if len(shape) == 2:
+            self.observation_space = spaces.Box(-np.inf, np.inf, (shape[0], shape[1] + 1), np.float32)
+        else:
+            layered = (shape[0] + 1, *shape[1:])
+            self.observation_space = spaces.Box(stock.low.min(), stock.high.max(), layered, stock.dtype)
 
     def observe(self, state: State, chosen: np.ndarray, stock_obs: Any) -> Any:
+        """The time left is the last column of a table's filled rows, and the last layer of a grid."""
+        time_left = 1 - state.slots["steps"][chosen, None] / self.step_limit
+        if not self._viewed and stock_obs.ndim == 4:
+            obs = np.pad(stock_obs, ((0, 0), (0, 1), (0, 0), (0, 0)))
+            obs[:, -1] = time_left[..., None] * (255 if obs.dtype == np.uint8 else 1)
+            return obs
         obs = self.view(state, chosen, 1) if self._viewed else np.pad(stock_obs, ((0, 0), (0, 0), (0, 1)))
-        present = obs[..., 0] if self._viewed else stock_obs.any(-1)
-        obs[..., -1] = present * (1 - state.slots["steps"][chosen, None] / self.step_limit)
+        obs[..., -1] = (obs[..., 0] if self._viewed else stock_obs.any(-1)) * time_left
         return obs
 
     def judge(
@@ -92,7 +102,11 @@ class PresetTask(Task):
             done |= facts["arrived"] | facts["at_exit"]
         per_second: Any = pay.step
         if pay.speed:
-            per_second = pay.step + pay.speed * ramp(facts["speed"], pay.speed_range) * ~facts["crashed"]
+            # A steered car is paid for its speed along the lanes, or it could earn by circling.
+            speed = (
+                facts["step_progress"] * self.config["policy_frequency"] if self._steered else facts["speed"]
+            )
+            per_second = pay.step + pay.speed * ramp(speed, pay.speed_range) * ~facts["crashed"]
         reward = (
             self._prizes[outcomes(facts, done, self.has_goal)] + per_second / self.config["policy_frequency"]
         )

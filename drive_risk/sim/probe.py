@@ -12,7 +12,7 @@ from drive_risk.sim.roads.road import road_of
 
 _READ = ("x", "y", "heading", "speed", "half_length", "half_width", "is_ego", "crashed", "doomed")
 # With one of these set, highway-env ends the episode when it finds the ego off its closest lane.
-_OFFROAD_ENDINGS = ("offroad_terminal", "terminate_off_road")
+OFFROAD_ENDINGS = ("offroad_terminal", "terminate_off_road")
 _CORNER, _CORNER_ANGLE = 1.0, np.radians(15)  # m from both lanes, and the least angle between them
 
 
@@ -56,7 +56,7 @@ class Probe:
         self._facts["braking"] = 0.0
         target = getattr(ego, "target_lane_index", ego.lane_index)
         facts["on_road"] = self._walled or ego.on_road
-        if any(map(self.env.config.get, _OFFROAD_ENDINGS)) and not self._facts["contact"][0]:
+        if any(map(self.env.config.get, OFFROAD_ENDINGS)) and not self._facts["contact"][0]:
             facts["left_road"] |= not self._on_own_lane(*ego.lane.local_coordinates(ego.position))
         facts["lane"] = ego.lane_index[2]
         facts["lanes"], facts["target_lane"] = len(network.all_side_lanes(ego.lane_index)), target[2]

@@ -30,7 +30,7 @@ def fill_controls(controls: Record, action_type: Any) -> None:
         controls["kind"], controls["speed_count"], controls["top_speed"] = MDP, len(speeds), max(speeds)
         controls["target_speeds"][: len(speeds)] = speeds
     else:
-        controls["kind"], controls["top_speed"] = DYNAMIC if action_type.dynamical else KINEMATIC, TOP_SPEED
+        controls["kind"], controls["top_speed"] = DYNAMIC if action_type.dynamical else KINEMATIC, limits[1]
 
 
 def order_maker(action_type: Any) -> Callable[[np.ndarray], np.ndarray]:

@@ -13,6 +13,7 @@ from drive_risk.sim.compiled.habits import habits_of
 from drive_risk.sim.compiled.network import fill_lanes, put_route, what_network_lacks
 from drive_risk.sim.kernels.scene import SCENE
 from drive_risk.sim.kernels.vehicle import ROUTE
+from drive_risk.sim.probe import OFFROAD_ENDINGS
 from drive_risk.sim.records import CAR_LENGTH, CAR_WIDTH, Record
 
 
@@ -44,6 +45,7 @@ def build_scene(blueprint: Blueprint) -> np.ndarray:
     _fill_drivers(scene["drivers"], SimpleNamespace(**blueprint.driver_constants))
     scene["ego_habits"] = habits_of(env.vehicle)
     scene["ego_collisions_only"] = blueprint.road.ego_collisions_only
+    scene["strict"] = any(map(config.get, OFFROAD_ENDINGS))
     fill_controls(scene["controls"], env.action_type)
     fill_lanes(scene, env.road.network, env.road.neighbour_vehicles_connected_lanes)
     return scenes

@@ -8,7 +8,7 @@ from drive_risk.sim.kernels.actions import obey
 from drive_risk.sim.kernels.frame import advance
 from drive_risk.sim.kernels.geometry import beside, heading_at, overlaps
 from drive_risk.sim.kernels.jit import entry, inlined, per_slot
-from drive_risk.sim.kernels.locating import on_road
+from drive_risk.sim.kernels.locating import on_own_lane, on_road
 from drive_risk.sim.kernels.neighbours import rank_afresh
 from drive_risk.sim.kernels.population import seat_driver
 from drive_risk.sim.kernels.safety import note_frame, note_road, note_step, start_facts
@@ -72,12 +72,12 @@ def measure(scene: Record, slot: Record, row: Record) -> None:
         start_facts(facts, ego)
     note_step(facts, row[: slot.count], ego)
     facts.on_road = overlaps(lane, ego.s, ego.lateral, 0.0)
+    if scene.strict and not facts.contact:
+        facts.left_road |= not on_own_lane(scene, ego)
     facts.lane = lane.position
     facts.lanes, facts.target_lane = lane.abreast, scene.lanes[ego.target_lane].position
-    facts.speed_index, facts.target_speed = (
-        ego.speed_index,
-        ego.target_speed if ego.kind <= MDP else ego.speed,
-    )
+    facts.speed_index = ego.speed_index
+    facts.target_speed = ego.target_speed if ego.kind <= MDP else ego.speed
     facts.target_offset = -beside(scene, ego.target_lane, ego)
 
 

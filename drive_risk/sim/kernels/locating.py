@@ -103,10 +103,15 @@ def _challenge(scene: Record, car: Record, index: int, least: float) -> float:
 
 @inlined
 def on_road(scene: Record, car: Record) -> bool:
+    return on_own_lane(scene, car) or _is_paved(scene, car)
+
+
+@inlined
+def on_own_lane(scene: Record, car: Record) -> bool:
     """A lane that leads nowhere goes on past its end, where only the map stops."""
     lane = scene.lanes[car.lane]
     s = car.s if lane.successors else min(car.s, lane.length)
-    return overlaps(lane, s, car.lateral, 0.0) or _is_paved(scene, car)
+    return overlaps(lane, s, car.lateral, 0.0)
 
 
 @kernel

@@ -37,7 +37,7 @@ def move(car: Record, dt: float) -> None:
         _roll(car, dt)
     elif car.kind == DYNAMIC:
         _skid(car, dt)
-    car.wreck = car.crashed
+    car.wreck = car.crashed or car.doomed
 
 
 @inlined

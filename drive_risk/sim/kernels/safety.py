@@ -14,18 +14,28 @@ WAY_LENGTH, WAY_HALF_WIDTH = 60.0, 3.0  # m, of the strip ahead in which a car h
 
 @inlined
 def start_facts(facts: Record, ego: Record) -> None:
-    facts.speed, facts.distance, facts.braking, facts.other_crashes, facts.contact = ego.speed, 0.0, 0.0, 0, 0
-    facts.impact_speed = facts.crash_x = facts.crash_y = math.nan
+    facts.speed, facts.distance, facts.braking, facts.other_crashes = ego.speed, 0.0, 0.0, 0
+    _forget_contact(facts)
     facts.progress, facts.open_distance, facts.left_road = 0.0, 0.0, False
     facts.at_exit = facts.arrived = False
+    facts.earlier_progress = 0.0
+
+
+@inlined
+def _forget_contact(facts: Record) -> None:
+    facts.contact = 0
+    facts.impact_speed = facts.crash_x = facts.crash_y = math.nan
 
 
 @inlined
 def note_frame(facts: Record, cars: Record, ego: Record, dt: float) -> None:
     facts.distance += abs(facts.speed) * dt
+    escaped = ego.wreck and not ego.crashed  # a dynamic car takes no impact, and crashes only by overlapping
+    if escaped:
+        _forget_contact(facts)
     if not facts.contact:
         facts.braking = max(facts.braking, (facts.speed - ego.speed) / dt)
-        if ego.crashed or ego.doomed:
+        if ego.crashed or (ego.doomed and not escaped):
             _note_contact(facts, cars, ego)
     facts.speed = ego.speed
 
@@ -77,6 +87,7 @@ def _collision_kind(ego: Record, car: Record) -> int:
 @kernel
 def note_step(facts: Record, cars: Record, ego: Record) -> None:
     facts.x, facts.y, facts.heading, facts.speed = ego.x, ego.y, ego.heading, ego.speed
+    facts.step_progress, facts.earlier_progress = facts.progress - facts.earlier_progress, facts.progress
     facts.crashed = ego.crashed
     facts.collision_kind = facts.contact if ego.crashed else 0
     ttc, lead_speed, crashed = 0.0 if ego.crashed else math.inf, math.inf, 0

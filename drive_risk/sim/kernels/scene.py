@@ -60,6 +60,7 @@ SCENE = record(
     clearance="f8",  # the least distance of a car from a lane that it does not overlap
     parallel="?",  # on every lane s is x, and drivers look at no other lane
     ego_collisions_only="?",
+    strict="?",  # the episode ends where the ego is off its closest lane, even if it is on another
 )
 
 # NumPy's PCG64: a state and an increment of 128 bits each, and the unused half of the last 64 bits drawn.

@@ -15,6 +15,7 @@ from drive_risk.sim.kernels.geometry import beside
 from drive_risk.sim.kernels.jit import kernel, per_slot
 from drive_risk.sim.kernels.population import add_car, add_ego, remove_car
 from drive_risk.sim.records import Record, record
+from drive_risk.sim.roads.road import ramp
 from drive_risk.sim.roads.two_way import ONCOMING_LANE, OWN_LANE, TwoWay
 
 OWN, ONCOMING = ("a", "b", 1), ("b", "a", 0)
@@ -27,6 +28,7 @@ ONCOMING_SPEED = (17.0, 20.0)
 MIN_ONCOMING_GAP = 50.0  # an exponential draw is added to it, ...
 MAX_EXTRA_GAP = 1500.0  # ... cut off here so that the car still fits on the road
 STREAM_AHEAD, FORGET_BEHIND = 400.0, 60.0
+FULL_PACE = 28.0  # at which a steered car earns all of `high_speed_reward`
 GOAL_LEAD = 10.0  # ahead of every slow car
 GOAL_OFFSET = 1.0  # from the own lane's centre line
 
@@ -64,7 +66,14 @@ class OvertakingRoad(TwoWayEnv):
         _, offset = self.road.network.get_lane(OWN).local_coordinates(vehicle.position)
         slow = self.road.vehicles[1 : 1 + self.config["slow_vehicles"]]
         ahead = all(vehicle.position[0] > car.position[0] + GOAL_LEAD for car in slow)
-        return ahead and vehicle.target_lane_index == OWN and abs(offset) < GOAL_OFFSET
+        return ahead and _aim(vehicle) == OWN and abs(offset) < GOAL_OFFSET
+
+    def _rewards(self, action: Any) -> dict[str, float]:
+        """A steered car has no targets, so it is paid for its speed and for the lane that it is on."""
+        if hasattr(self.vehicle, "speed_index"):
+            return super()._rewards(action)
+        pace = min(max(self.vehicle.speed / FULL_PACE, 0.0), 1.0)
+        return {"high_speed_reward": pace, "left_lane_reward": 1.0 - self.vehicle.lane_index[2]}
 
     def _is_terminated(self) -> bool:
         return self.vehicle.crashed or self.has_arrived(self.vehicle)
@@ -96,6 +105,10 @@ class OvertakingRoad(TwoWayEnv):
         driver = class_from_path(self.config["other_vehicles_type"]).make_on_lane(self.road, lane, s, speed)
         driver.enable_lane_change = False
         self.road.vehicles.append(driver)
+
+
+def _aim(vehicle: Any) -> tuple[str, str, int]:
+    return getattr(vehicle, "target_lane_index", vehicle.lane_index)
 
 
 @kernel
@@ -165,6 +178,10 @@ class Overtaking(TwoWay):
         self.settings = np.array([(self.config["slow_vehicles"], self.config["oncoming_gap"])], SETTINGS)[0]
         self.arrivals = math.ceil((STREAM_AHEAD + 100 / self.config["policy_frequency"]) / MIN_ONCOMING_GAP)
         self.capacity = 1 + self.config["slow_vehicles"] + self.arrivals
+
+    def _pace(self, facts: np.ndarray) -> np.ndarray:
+        steered = self.config["action"]["type"] != "DiscreteMetaAction"
+        return ramp(facts["speed"], [0, FULL_PACE]) if steered else super()._pace(facts)
 
     def metres_ahead(self, has_goal: bool, stock: bool) -> float:
         return math.inf  # the road is built as long as the duration needs

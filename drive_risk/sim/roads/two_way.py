@@ -113,8 +113,11 @@ class TwoWay(Road):
     def step_reward(self, ending: Span) -> Span:
         return self.weighted(high_speed=SHARE, left_lane=SHARE)
 
+    def _pace(self, facts: np.ndarray) -> np.ndarray:
+        return facts["speed_index"] / (len(self.speeds) - 1)
+
     def _terms(self, facts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return facts["speed_index"] / (len(self.speeds) - 1), 1.0 - facts["target_lane"]
+        return self._pace(facts), 1.0 - facts["target_lane"]
 
     def judge(self, facts: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         pace, leftness = self._terms(facts)
