@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from drive_risk.evaluation import evaluate as evaluate
     from drive_risk.runs.checkpoints import load as load
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "make_env": "envs.gym_env",
