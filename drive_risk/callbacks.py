@@ -10,10 +10,10 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback, EventCallback
 from stable_baselines3.common.vec_env import VecEnv
 
-from drive_risk.envs.scenario import load_scenario
+from drive_risk.envs.scenario import is_scenario, load_scenario
 from drive_risk.errors import InputError
 from drive_risk.evaluation import CHOICE_SEED, Evaluation, evaluate
-from drive_risk.evaluation.stage import EnvLike, is_scenario
+from drive_risk.evaluation.stage import EnvLike
 from drive_risk.evaluation.storage import plain
 from drive_risk.evaluation.vec_slots import envs_of, unstack
 from drive_risk.files import replacing

@@ -7,6 +7,7 @@ import atexit
 import gc
 import io
 import logging
+import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -51,6 +52,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:  # this process is the command; collecting torch's objects is a third of a short one
         gc.set_threshold(GC_THRESHOLD)
         atexit.register(gc.freeze)
+        sys.path.append(os.getcwd())  # for the module of a MODULE:ID
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # a pipe on Windows cannot otherwise take every name

@@ -107,11 +107,11 @@ def file(parser: Callable[[str], Path], help: str) -> Any:
 
 
 POLICY = "A run folder, pretrained:NAME, a baseline (cautious, reckless, rule-based) or an SB3 zip."
-SCENARIO = "A preset, a TOML file or a highway-env id."
+SCENARIO = "A preset, a TOML file or a highway-env id; MODULE:ID imports the module that registers it."
 _BACKEND = typer.Option(
-    parser=one_of("backend", ("auto", "compiled", "highway-env")),
+    parser=one_of("backend", ("auto", "compiled", "hybrid", "highway-env")),
     metavar="NAME",
-    help="auto, compiled or highway-env.",
+    help="auto, compiled, hybrid or highway-env.",
 )
 
 Backend = Annotated[str, _BACKEND]

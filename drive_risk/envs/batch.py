@@ -5,18 +5,22 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from gymnasium import spaces
+from highway_env.vehicle.behavior import IDMVehicle
 from numpy.typing import ArrayLike
 
 from drive_risk.envs import chance
-from drive_risk.envs.actions import valid_actions
+from drive_risk.envs.actions import listed_actions, valid_actions
 from drive_risk.envs.disturbances import Disturbances
 from drive_risk.envs.meaning import mark, meaning_of, with_view
-from drive_risk.envs.scenario import ScenarioLike, load_scenario
+from drive_risk.envs.scenario import Scenario, ScenarioLike, load_scenario
 from drive_risk.envs.task import OUTCOMES, RUNNING, SUCCESS, Info, PresetTask, Task, outcomes
 from drive_risk.errors import InputError, unknown_name
 from drive_risk.limits import MAX_ENVS, MAX_THREADS, TRAFFIC_LIMITS, check_count
-from drive_risk.sim.backends import open_traffic
+from drive_risk.sim.backends import choose_backend, open_traffic
 from drive_risk.sim.blueprint import Blueprint
+from drive_risk.sim.config import step_seconds
+from drive_risk.sim.patches import is_shipped
 from drive_risk.sim.state import State
 from drive_risk.sim.traffic import Traffic
 
@@ -34,6 +38,7 @@ class Step(NamedTuple):
     facts: np.ndarray
     disturbance: np.ndarray  # index into Batch.disturbance_names
     stock_infos: list[Info] | None = None  # highway-env's own, where it ran
+    told: list[tuple[Any, ...]] | None = None  # and its reward, terminated and truncated, as they came
 
 
 class Batch:
@@ -42,12 +47,12 @@ class Batch:
     `slots` arguments are arrays of distinct slot numbers, all of them by default.
 
     Args:
-        n_threads: threads of the engine, or processes of highway-env; one per core by default.
+        n_threads: threads of the engine, or processes where a class runs; one per core by default.
 
     Attributes:
         record: keep every simulation frame of each step, for `frames`. It may be switched at any time.
         step_limit: steps after which an episode is cut off; inf if there is none.
-        dt: seconds per step.
+        dt: simulated seconds per step.
     """
 
     def __init__(
@@ -64,15 +69,24 @@ class Batch:
         check_count("n_threads", 1 if n_threads is None else n_threads, 1, MAX_THREADS)
         if render_mode not in (None, *RENDER_MODES):
             raise unknown_name("render mode", render_mode, RENDER_MODES)
-        self.scenario = scenario = load_scenario(scenario, config)
-        self.n, self.n_threads, self.dt = n, n_threads, 1 / scenario.config["policy_frequency"]
-        self.blueprint = blueprint = Blueprint(scenario.base, scenario.config)
-        sample, self.road, self.record = blueprint.sample, blueprint.road, record
-        self._sim = open_traffic(blueprint, n, backend, n_threads, render_mode, observe=not scenario.viewed)
+        scenario = load_scenario(scenario, config)
+        self.n, self.n_threads, self.record = n, n_threads, record
+        self.render_mode, self._asked = render_mode, backend
+        self._open(scenario, scenario.blueprint(), None)
+        self.state.slots["key"] = np.random.default_rng().integers(2**64, size=n, dtype=np.uint64)
+
+    def _open(self, scenario: Scenario, blueprint: Blueprint, sim: Traffic | None) -> None:
+        self.scenario, self.blueprint, self.dt = scenario, blueprint, step_seconds(scenario.config)
+        sample, self.road = blueprint.sample, blueprint.road
+        self._sim = sim or open_traffic(
+            blueprint, self.n, self._asked, self.n_threads, self.render_mode, observe=not scenario.viewed
+        )
         self._task = task = (Task if scenario.stock else PresetTask)(scenario, blueprint)
-        self.backend, self.step_limit = self._sim.name, task.step_limit
+        self.step_limit = task.step_limit
         self.observation_space, self.action_space = task.observation_space, sample.action_space
-        self.action_names: tuple[str, ...] = tuple(getattr(sample.action_type, "actions", {}).values())
+        self.action_names: tuple[str, ...] = tuple(
+            (getattr(sample.action_type, "actions", None) or {}).values()
+        )
         meaning = with_view(meaning_of(sample), task.scale) if scenario.viewed else meaning_of(sample)
         mark(meaning, self.observation_space, self.action_space)
         self._disturbances = Disturbances(scenario, self.action_names)
@@ -80,8 +94,12 @@ class Batch:
         self._disturbed = len(self.disturbance_names) > 1
         self._varied = any(distribution for _, distribution in scenario.traffic)
         self._stock_traffic = blueprint.stock_traffic
-        self._all, self._unstarted = np.arange(n), set(range(n))
-        self.state.slots["key"] = np.random.default_rng().integers(2**64, size=n, dtype=np.uint64)
+        self._all, self._unstarted = np.arange(self.n), set(range(self.n))
+
+    @property
+    def backend(self) -> str:
+        """`compiled`, `hybrid` or `highway-env`."""
+        return self._sim.name
 
     @property
     def state(self) -> State:
@@ -112,6 +130,8 @@ class Batch:
                 if seed is not None:
                     keys[row] = seed % 2**64
             self.state.slots["key"][chosen] = keys = chance.scramble(keys)
+        if (traffic or self._varied) and self.blueprint.driver_class is not IDMVehicle:
+            raise InputError("traffic parameters need highway-env's IDMVehicle as other_vehicles_type")
         self.traffic[chosen] = self._draw_traffic(len(chosen), keys, traffic)
         obs = self._sim.reset(chosen, seeds)
         if self._unstarted:
@@ -119,9 +139,16 @@ class Batch:
         return self._task.observe(self.state, chosen, obs)
 
     def step(
-        self, actions: ArrayLike, slots: ArrayLike | None = None, disturbances: ArrayLike | None = None
+        self,
+        actions: ArrayLike,
+        slots: ArrayLike | None = None,
+        disturbances: ArrayLike | None = None,
+        vectors: bool = False,
     ) -> Step:
-        """Take an action in each slot. `disturbances` imposes one on each; -1 draws it as usual."""
+        """Take an action in each slot. `disturbances` imposes one on each; -1 draws it as usual.
+
+        A reward for each car counts as their mean. Any other vector is refused, unless `vectors` are wanted.
+        """
         chosen = self._started(slots)
         actions, forces = valid_actions(actions, self.action_space, len(chosen)), None
         imposed = None if disturbances is None else self._disturbances.check(disturbances, len(chosen))
@@ -138,9 +165,12 @@ class Batch:
             facts, actions, after["steps"] >= self.step_limit, verdict
         )
         outcome = outcomes(facts, terminated | truncated, self._task.has_goal)
-        return Step(
-            obs, reward, terminated, truncated, outcome, facts, happened, verdict.infos if verdict else None
-        )
+        if verdict and not vectors and np.isnan(reward).any():
+            raise InputError(f"{self.scenario.name} pays a vector or NaN; wrap it so that it pays a number")
+        return Step(obs, reward, terminated, truncated, outcome, facts, happened, *(verdict or ())[3:])
+
+    def check_disturbances(self, events: ArrayLike, count: int) -> np.ndarray:
+        return self._disturbances.check(events, count)
 
     def copy(self, slots: ArrayLike | None = None) -> Self:
         """A new batch whose slot k continues exactly as `slots[k]` would. A slot may be named many times."""
@@ -164,10 +194,7 @@ class Batch:
 
     def infos(self, step: Step, actions: ArrayLike) -> list[Info]:
         """The `info` dicts of a step."""
-        taken = np.asarray(actions)
-        infos = self._task.infos(
-            step.facts, taken.tolist() if taken.ndim == 1 else list(taken), step.stock_infos
-        )
+        infos = self._task.infos(step.facts, listed_actions(actions, self.action_space), step.stock_infos)
         ended = (step.outcome != RUNNING).nonzero()[0]
         for row, outcome in zip(ended.tolist(), step.outcome[ended].tolist(), strict=True):
             infos[row]["outcome"], infos[row]["is_success"] = OUTCOMES[outcome], outcome == SUCCESS
@@ -178,9 +205,9 @@ class Batch:
 
     def reset_infos(self, slots: ArrayLike | None = None) -> list[Info]:
         """The `info` dicts of the latest reset. Where they name an action, it is the neutral one."""
-        chosen, shape = self._started(slots), self.action_space.shape
+        chosen = self._started(slots)
         facts = self.state.slots_of(chosen)["facts"]
-        neutral = np.zeros(shape, np.float32) if shape else 1  # IDLE, in every set of meta-actions
+        neutral = _neutral(self.action_space)
         return self._task.infos(facts, [neutral] * len(facts), self._sim.stock_infos(chosen))
 
     def facts(self, slots: ArrayLike | None = None) -> np.ndarray:
@@ -201,12 +228,35 @@ class Batch:
 
     def render(self, slot: int, cars: np.ndarray | None = None) -> np.ndarray | None:
         """highway-env's picture of the slot as it is, or of one of its `frames`."""
-        self._started([slot])
+        if slot in self._unstarted and self.backend == "compiled":  # highway-env's constructor resets
+            self.reset([slot])
         return self._sim.render(slot, cars)
 
     def highway_env(self, slot: int) -> Any:
-        """The slot's live unwrapped highway-env object, if it has one in this process; otherwise None."""
+        """The slot's live unwrapped highway-env object."""
         return self._sim.highway_env(slot)
+
+    def set_options(self, slot: int, options: dict[str, Any]) -> None:
+        """Options for the next `reset` of the slot's class."""
+        self._sim.set_options(slot, options)
+
+    def reconfigured(self, scenario: Scenario) -> Self:
+        """A batch like this one for another config, whose slots then `take_over` from these."""
+        twin, blueprint = copy.copy(self), scenario.blueprint()
+        blueprint.succeed(self.blueprint)
+        keeps_envs = self.backend != "compiled" and (
+            not is_shipped(blueprint.env_class) or choose_backend(blueprint, self._asked) == self.backend
+        )
+        twin._open(scenario, blueprint, self._sim.reconfigured(blueprint) if keeps_envs else None)
+        return twin
+
+    def take_over(self, earlier: "Batch", slot: int) -> None:
+        """Have a slot go on with its random streams, and a user's env with all that it holds."""
+        self.state.slots["key"][slot] = earlier.state.slots["key"][slot]
+        self._sim.take_over(earlier._sim, slot)
+
+    def shares_envs(self, other: "Batch") -> bool:
+        return self.state is other.state
 
     def lanes(self) -> list[tuple[np.ndarray, float]]:
         """Each lane's centre line, as points `[n, 2]`, and its width."""
@@ -245,6 +295,12 @@ class Batch:
         twin._sim, twin.n, twin._unstarted = sim, len(sim.state.slots), set()
         twin._all = np.arange(twin.n)
         return twin
+
+
+def _neutral(space: Any) -> Any:
+    if isinstance(space, spaces.Tuple):
+        return tuple(map(_neutral, space))
+    return np.zeros(space.shape, np.float32) if space.shape else 1  # IDLE, in every set of meta-actions
 
 
 def _check_seeds(seeds: Sequence[int | None] | np.ndarray, count: int) -> list[int | None]:

@@ -1,19 +1,30 @@
 """A scenario as a single Gymnasium environment."""
 
 from collections.abc import Mapping
-from types import MappingProxyType
-from typing import Any
+from typing import Any, Self
 
 import gymnasium
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 
 from drive_risk.envs.batch import RENDER_MODES, Batch
+from drive_risk.envs.roster import Roster
 from drive_risk.envs.rows import take_row
-from drive_risk.envs.scenario import ScenarioLike
+from drive_risk.envs.scenario import ScenarioLike, is_id, load_scenario
+from drive_risk.errors import InputError
+
+VIDEO_SPEED = 2  # highway-env's videos run at twice real time
+# The attributes that are the adapter's own, beside those of its class.
+_OWN = frozenset(
+    ("observation_space", "action_space", "_roster", "_slot", "_slots", "_video", "_drawn", "_frame")
+)
 
 
 class DrivingEnv(gymnasium.Env):
-    """One slot of a `Batch`. As in highway-env, `reset(options={"config": ...})` reconfigures it."""
+    """One slot of a `Batch`, with the attributes of its highway-env class, such as `vehicle` and `road`.
+
+    `configure` and edits to `config` take effect at the next reset. `backend` names what computes it.
+    """
 
     metadata = {"render_modes": list(RENDER_MODES), "render_fps": 2}  # noqa: RUF012
 
@@ -23,80 +34,211 @@ class DrivingEnv(gymnasium.Env):
         config: Mapping[str, Any] | None = None,
         backend: str = "auto",
         render_mode: str | None = None,
+        **arguments: Any,
     ) -> None:
-        self.render_mode, self._backend = render_mode, backend
-        self._imposed: list[int] | None = None
-        self._open(scenario, config)
+        batch = Batch(load_scenario(scenario, config, **arguments), 1, None, backend, 1, False, render_mode)
+        self._sit(Roster(batch, config), 0)
+        if batch.backend != "compiled":
+            batch.highway_env(0)  # a constructor runs now, and not within the first reset
 
-    def _open(self, scenario: ScenarioLike, config: Mapping[str, Any] | None) -> None:
-        self.batch = Batch(scenario, 1, config, self._backend, n_threads=1, render_mode=self.render_mode)
-        self.observation_space, self.action_space = self.batch.observation_space, self.batch.action_space
-        self.n_outcomes = len(self.batch.disturbance_names)
-        self.metadata = self.metadata | {"render_fps": 1 / self.batch.dt}
+    @classmethod
+    def of_slot(cls, roster: Roster, slot: int) -> Self:
+        """One of the envs of a vector env."""
+        env = cls.__new__(cls)
+        env._sit(roster, slot)
+        return env
+
+    def _sit(self, roster: Roster, slot: int) -> None:
+        self._roster, self._slot = roster, slot
+        self._slots = np.array([slot]) if len(roster.batches) > 1 else None
+        self._video: Any = None
+        self._frame: np.ndarray | None = None  # the cars to draw, in the middle of a step
+        self._drawn = False  # since the last step
+        self.render_mode = self.batch.render_mode
+        self._describe()
+
+    def _describe(self) -> None:
+        batch = self.batch
+        self.observation_space, self.action_space = batch.observation_space, batch.action_space
+        rate = batch.scenario.config["simulation_frequency" if self._video else "policy_frequency"]
+        self.metadata = self.metadata | {"render_fps": rate * (VIDEO_SPEED if batch.scenario.is_id else 1)}
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or name in _OWN or not self._may_have(name):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return getattr(self.batch.highway_env(self._slot), name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _OWN or hasattr(type(self), name) or name in vars(self) or not self._may_have(name):
+            object.__setattr__(self, name, value)
+        else:
+            setattr(self.batch.highway_env(self._slot), name, value)
+
+    def _may_have(self, name: str) -> bool:
+        """The engine makes highway-env's objects only for those who ask for them."""
+        if "_slot" not in vars(self):
+            return False
+        return self.backend != "compiled" or hasattr(self.batch.blueprint.sample, name)
 
     @property
-    def config(self) -> Mapping[str, Any]:
-        """The complete highway-env configuration, to be read only."""
-        return MappingProxyType(self.batch.scenario.config)
+    def batch(self) -> Batch:
+        return self._roster.batches[self._slot]
+
+    @property
+    def backend(self) -> str:
+        """`compiled`, `hybrid` or `highway-env`."""
+        return self.batch.backend
+
+    @property
+    def n_outcomes(self) -> int:
+        return len(self.batch.disturbance_names)
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """The complete highway-env configuration."""
+        return self._roster.config(self._slot)
+
+    @config.setter
+    def config(self, config: Mapping[str, Any]) -> None:
+        self.config.update(config)
+
+    def configure(self, config: Mapping[str, Any] | None) -> None:
+        """Change the configuration, as `config=` does."""
+        self._roster.configure(self._slot, config)
+
+    def define_spaces(self) -> None:
+        """Apply the configuration now, so that the spaces show it. Reset before the next step."""
+        self._roster.refresh([self._slot])
+        self._describe()
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         if options and "config" in options:
-            previous = self.batch
-            self._open(previous.scenario, options["config"])
-            previous.close()
-            seed = int(self.np_random.integers(2**63)) if seed is None else seed
-        obs = self.batch.reset(seeds=[seed])
+            self.configure(options["config"])
+        before, roster = self.batch, self._roster
+        roster.refresh([self._slot])
+        batch, roster.imposed = self.batch, None
+        if batch is not before:
+            self._describe()
+            self._connect_video()
+        if options and options.keys() != {"config"}:
+            batch.set_options(self._slot, {key: value for key, value in options.items() if key != "config"})
+        obs = batch.reset(self._slots, [seed])
         super().reset(seed=None if seed is None else int(seed))
-        self._imposed = None
-        self._show()
-        return take_row(obs, 0), self.batch.reset_infos()[0]
+        if self.render_mode == "human" and batch.backend == "compiled":
+            self.render()
+        return take_row(obs, 0), batch.reset_infos(self._slots)[0]
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        actions, imposed, self._imposed = np.asarray(action)[None], self._imposed, None
-        step = self.batch.step(actions, disturbances=imposed)
-        info = self.batch.infos(step, actions)[0]
-        self._show()
-        return take_row(step.obs, 0), step.reward.item(), step.terminated.item(), step.truncated.item(), info
+    def step(self, action: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        roster = self._roster
+        batch, imposed = roster.batches[self._slot], roster.imposed
+        if imposed is not None:
+            imposed, roster.imposed = imposed[[self._slot]], None
+        actions = [action] if batch.action_space.shape is None else np.asarray(action)[None]
+        if self._drawn:
+            step = self._filmed_step(actions, imposed)
+        else:
+            step = batch.step(actions, self._slots, imposed, vectors=True)
+        verdict: Any = step.reward.item(), step.terminated.item(), step.truncated.item()
+        if step.told and batch.scenario.stock:  # an entry for each car or aim stays as it is
+            verdict = [
+                told if _is_several(told) else one for told, one in zip(step.told[0], verdict, strict=True)
+            ]
+        return take_row(step.obs, 0), *verdict, batch.infos(step, actions)[0]
+
+    def _filmed_step(self, actions: Any, imposed: Any) -> Any:
+        """A step of the engine, whose frames go to the window or the video, as they do in highway-env."""
+        batch = self.batch
+        recording, batch.record = batch.record, True
+        try:
+            step = batch.step(actions, self._slots, imposed, vectors=True)
+            for cars in batch.frames(self._slot)[:-1]:
+                self._frame = cars
+                if self._video is None:
+                    self.render()
+                elif self._video.recording:
+                    self._video._capture_frame()
+        finally:
+            batch.record, self._frame, self._drawn = recording, None, False
+        if self.render_mode == "human":
+            self.render()
+        return step
+
+    def set_record_video_wrapper(self, wrapper: gymnasium.wrappers.RecordVideo) -> None:
+        """Have `wrapper` record every simulation frame, and not only the last of each step."""
+        self._video = wrapper
+        self._describe()
+        self._connect_video()
+        frequency = self.config["simulation_frequency"] / self.batch.scenario.config["simulation_frequency"]
+        wrapper.frames_per_sec = round(self.metadata["render_fps"] * frequency)
+
+    def _connect_video(self) -> None:
+        if self._video and self.backend != "compiled":
+            self.batch.highway_env(self._slot)._record_video_wrapper = self._video
 
     def outcome_probabilities(self, action: Any) -> np.ndarray:
         """The probability of each disturbance in the coming step; the first is that of none."""
-        return self.batch.disturbance_probabilities()[0]
+        return self.batch.disturbance_probabilities(self._slots)[0]
 
     def impose_outcome(self, event: int) -> None:
         """Make the coming step's disturbance this one."""
-        self._imposed = [event]
+        self._roster.impose([self._slot], [event])
 
     def render(self) -> Any:
-        return self.batch.render(0) if self.render_mode else None
+        if not self.render_mode:
+            return None
+        self._drawn = self.backend == "compiled" and bool(self._video or self.render_mode == "human")
+        return self.batch.render(self._slot, self._frame)
 
     def close(self) -> None:
-        self.batch.close()
+        if self._slots is None:
+            self._roster.close()
 
-    def _show(self) -> None:
-        if self.render_mode == "human":
-            self.render()
+
+def _is_several(value: Any) -> bool:
+    return isinstance(value, tuple | list) or getattr(value, "ndim", 0) > 0
 
 
 def make_env(
-    scenario: ScenarioLike,
+    scenario: ScenarioLike | None = None,
+    max_episode_steps: int | None = None,
+    disable_env_checker: bool | None = None,
     *,
     config: Mapping[str, Any] | None = None,
     backend: str = "auto",
     render_mode: str | None = None,
-) -> DrivingEnv:
-    """Create a Gymnasium environment.
+    **arguments: Any,
+) -> Any:
+    """Create a Gymnasium environment. It takes what `gymnasium.make` takes.
 
     Args:
-        scenario: a preset's name, a TOML file, a highway-env id, or a subclass of a highway-env environment.
-        config: highway-env settings, merged deeply over the scenario's.
-        backend: `compiled`, `highway-env`, or `auto` for the first where it supports every setting.
-        render_mode: `rgb_array`, `human` or None.
+        scenario: a preset's name, a TOML file, a highway-env id (`module:id` too), or a highway-env class.
+        max_episode_steps: a limit in place of the id's own; -1 for none.
+        disable_env_checker: has no effect, since no checker is put on.
+        config: highway-env settings. An id takes them as highway-env does; a preset or file merges them.
+        backend: `compiled`, `hybrid`, `highway-env`, or `auto` for the first of these that is exact.
+        render_mode: `rgb_array`, `rgb_array_list`, `human` or None.
+        arguments: further ones for the constructor of a class.
     """
-    env = DrivingEnv(scenario, config, backend, render_mode)
-    arguments = {"scenario": scenario, "config": config, "backend": backend, "render_mode": render_mode}
-    env.spec = gymnasium.envs.registration.EnvSpec(
-        "drive_risk/Driving", f"{__name__}:DrivingEnv", kwargs=arguments
-    )
-    return env
+    scenario = arguments.pop("id", scenario)
+    if scenario is None:
+        raise InputError("make_env needs a scenario, such as highway-v0")
+    outer_limit = None if is_id(scenario) else max_episode_steps
+    if max_episode_steps is not None and outer_limit is None:
+        arguments["max_episode_steps"] = max_episode_steps
+    mode = "rgb_array" if render_mode == "rgb_array_list" else render_mode
+    arguments |= {"scenario": scenario, "config": config, "backend": backend, "render_mode": mode}
+    env: gymnasium.Env = DrivingEnv(**arguments)
+    env.spec = spec_of(env.batch, arguments)  # type: ignore[attr-defined]
+    if outer_limit not in (None, -1):
+        env = gymnasium.wrappers.TimeLimit(env, outer_limit)
+    return env if mode == render_mode else gymnasium.wrappers.RenderCollection(env)
+
+
+def spec_of(batch: Batch, arguments: dict[str, Any]) -> EnvSpec:
+    """It makes the env again, and has the id and the step limit that `gymnasium.make` would give it."""
+    own, limit = batch.blueprint.spec, batch.scenario.arguments.get("max_episode_steps")
+    name = own.id if batch.scenario.is_id else "drive_risk/Driving"
+    limit = (limit or own.max_episode_steps) if batch.scenario.is_id and limit != -1 else None
+    return EnvSpec(name, f"{__name__}:DrivingEnv", max_episode_steps=limit, kwargs=arguments)

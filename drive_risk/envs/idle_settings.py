@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from drive_risk.envs.schema import WrittenScenario
-from drive_risk.sim.config import find_env, is_shipped
+from drive_risk.sim.env_ids import find_env
+from drive_risk.sim.patches import is_shipped
 from drive_risk.sim.roads.road import road_of
 from drive_risk.tables import flatten
 

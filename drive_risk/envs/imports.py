@@ -21,7 +21,8 @@ def foreign_imports(scenario: WrittenScenario) -> list[str]:
     A class path passes only if it names a vehicle class of highway-env, or one that the program has already
     imported. Starting with our name is not enough: a module's attributes include all that it imports.
     """
-    paths = [path for path in _class_paths(scenario.config) if not _is_vehicle(path)]
+    settings = [scenario.config, getattr(scenario, "arguments", {})]
+    paths = [path for path in _class_paths(settings) if not _is_vehicle(path)]
     modules = {path.rpartition(".")[0] for path in paths}
     module, _, env_id = scenario.base.rpartition(":")
     if module and module not in (*_OURS, *sys.modules):

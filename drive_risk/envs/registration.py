@@ -1,5 +1,6 @@
 """The package's Gymnasium ids."""
 
+import multiprocessing
 from importlib.resources import files
 from pathlib import Path
 
@@ -17,6 +18,16 @@ _TOYS = {
 }
 
 
+# Every id that highway-env registers: a name, and how many versions it has.
+_STOCK = {
+    **dict.fromkeys(("highway", "highway-fast", "two-way", "lane-keeping", "random-road"), 1),
+    **dict.fromkeys(("parking", "parking-ActionRepeat", "parking-parked"), 1),
+    **dict.fromkeys(("merge", "merge-generic", "roundabout", "roundabout-generic", "exit", "u-turn"), 2),
+    **dict.fromkeys(("racetrack", "racetrack-large", "racetrack-oval"), 2),
+    **dict.fromkeys(("intersection", "intersection-multi-agent"), 3),
+}
+
+
 def preset_files() -> dict[str, Path]:
     """Each preset's file, by name."""
     paths = Path(str(files("drive_risk.presets"))).glob("*.toml")
@@ -24,21 +35,25 @@ def preset_files() -> dict[str, Path]:
 
 
 def register_envs() -> None:
-    """Register the presets, the engine's versions of the stock ids, and the papers' small tasks."""
+    """Register the presets, our versions of highway-env's ids, and the papers' small tasks."""
     for name in preset_files():
         _register_scenario(f"drive_risk/{name.title().replace('-', '')}-v0", name)
     for place, env_id in ((place, env_id) for place, ids in ROADS.items() for env_id in ids):
         namespace, name, _ = parse_env_id(env_id)
         if namespace:
             gymnasium.register(env_id, f"drive_risk.sim.roads.{place.partition(':')[0]}:{name}")
-        else:
-            _register_scenario(f"drive_risk/{env_id}", env_id)
-            if not env_id.endswith("-v0"):  # other traffic, which Gymnasium must not call v0's successor
-                gymnasium.spec(f"drive_risk/{env_id}").name = env_id
+    for name, version in ((name, version) for name, count in _STOCK.items() for version in range(count)):
+        env_id = f"{name}-v{version}"
+        _register_scenario(f"drive_risk/{env_id}", env_id)
+        if version:  # other traffic, which Gymnasium must not call v0's successor
+            gymnasium.spec(f"drive_risk/{env_id}").name = env_id
     for name, (entry_point, limit) in _TOYS.items():
         gymnasium.register(
             f"drive_risk/{name}", f"drive_risk.envs.toys.{entry_point}", max_episode_steps=limit
         )
+    # multiprocessing pickles this table for each process that it starts, such as a SubprocVecEnv's worker.
+    # Unpickling a function imports its package, and so the worker has these ids too.
+    multiprocessing.current_process()._config["drive_risk"] = register_envs  # type: ignore[attr-defined]
 
 
 def _register_scenario(env_id: str, scenario: str) -> None:

@@ -1,20 +1,28 @@
 """Resolves what a `scenario` argument names, and refuses what its road cannot do."""
 
 import math
+import os
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import gymnasium
+from gymnasium.envs.registration import EnvSpec
+from highway_env.envs.common.abstract import AbstractEnv
+from pydantic import model_serializer
 
 from drive_risk.envs.idle_settings import idle_settings
-from drive_risk.envs.scenario_files import find_scenario, own_tables, stock_ids
+from drive_risk.envs.scenario_files import find_id, find_scenario, own_tables, stock_ids
 from drive_risk.envs.schema import WrittenScenario
-from drive_risk.errors import InputError, unknown_name
+from drive_risk.envs.stock_config import stock_config
+from drive_risk.errors import InputError, naming, unknown_name
+from drive_risk.limits import check_count
 from drive_risk.sim.blueprint import Blueprint
-from drive_risk.sim.config import find_env, is_shipped, resolve_config, step_limit, top_speed
+from drive_risk.sim.config import resolve_config, step_limit, top_speed
+from drive_risk.sim.env_ids import find_env
 from drive_risk.sim.goals import has_goal
+from drive_risk.sim.patches import is_shipped
 from drive_risk.sim.roads.road import road_of
 from drive_risk.sim.roads.spans import SHARE, ZERO
 from drive_risk.tables import merge
@@ -22,6 +30,20 @@ from drive_risk.tables import merge
 
 class Scenario(WrittenScenario):
     """A resolved scenario, whose `config` is complete."""
+
+    arguments: dict[str, Any] = {}  # noqa: RUF012  # an id's further ones for `gymnasium.make`
+
+    @model_serializer(mode="wrap")
+    def _without_empty_arguments(self, dump: Any) -> dict[str, Any]:
+        return {key: value for key, value in dump(self).items() if value or key != "arguments"}
+
+    @property
+    def is_id(self) -> bool:
+        """Whether it is a highway-env id or class as such, and not a file."""
+        return is_id(self)
+
+    def blueprint(self) -> Blueprint:
+        return Blueprint(self.base, self.config, self.arguments)
 
     @property
     def road(self) -> str | None:
@@ -36,7 +58,7 @@ class Scenario(WrittenScenario):
     def return_range(self) -> tuple[float, float] | None:
         """Bounds on an episode's undiscounted return; None if it has none, or is a user's class's own."""
         if self.stock:
-            return _stock_return_range(Blueprint(self.base, self.config), bool(self.traffic.speed))
+            return _stock_return_range(self.blueprint(), bool(self.traffic.speed))
         pay = self.reward
         seconds = (step_limit(self.base, self.config) or 0) / self.config["policy_frequency"]
         prizes = [pay.collision, pay.offroad, pay.success, pay.timeout]
@@ -44,40 +66,82 @@ class Scenario(WrittenScenario):
         return min(prizes) + seconds * min(rates), max(prizes) + seconds * max(rates)
 
 
-ScenarioLike = str | Path | WrittenScenario | type[gymnasium.Env]
+ScenarioLike = str | Path | WrittenScenario | type[gymnasium.Env] | EnvSpec
 
 
-def load_scenario(scenario: ScenarioLike, config: Mapping[str, Any] | None = None) -> Scenario:
-    """Resolve a preset's name, a TOML file, a highway-env id, or a subclass of a highway-env environment.
+def load_scenario(
+    scenario: ScenarioLike, config: Mapping[str, Any] | None = None, **arguments: Any
+) -> Scenario:
+    """Resolve a preset's name, a TOML file, a highway-env id (`module:id` too), or a highway-env class.
 
-    `config` is merged deeply over the scenario's own highway-env configuration. A file is refused if a
-    setting in it does nothing or its road is too short; a `Scenario`, as runs and results store it, is not.
+    An id or a class takes `config`, and other `arguments`, as `gymnasium.make` does. On a file, `config` is
+    merged deeply, and the file is refused if a setting does nothing or its road is too short; a `Scenario`,
+    as runs and results store it, is not.
     """
-    if isinstance(scenario, type):
+    if isinstance(scenario, EnvSpec) and "scenario" in scenario.kwargs:  # that of one of our envs
+        own = {key: value for key, value in scenario.kwargs.items() if key not in ("backend", "render_mode")}
+        return load_scenario(load_scenario(**own), config, **arguments)
+    if isinstance(scenario, type | EnvSpec):
         scenario = _register(scenario)
+    if arguments.get("max_episode_steps", -1) is None:
+        del arguments["max_episode_steps"]
+    elif arguments.get("max_episode_steps", -1) != -1:
+        check_count("max_episode_steps", arguments["max_episode_steps"])
     if not isinstance(config, Mapping | None):
         raise InputError(f"config must be a dict of highway-env settings, not {config!r}")
     found = scenario if isinstance(scenario, WrittenScenario) else find_scenario(scenario)
-    if found.base not in gymnasium.registry:
+    if not find_id(found.base):
         raise unknown_name("highway-env id", found.base, stock_ids())
-    complete = resolve_config(found.base, merge(found.config, config or {}))
-    found = Scenario.model_validate(dict(found) | {"config": complete})
-    _check_fit(found)
-    _check_written(scenario, found, config or {})
-    return found
+    written = Scenario.model_validate(dict(found))
+    as_id = is_id(scenario)
+    if as_id:
+        complete, arguments = stock_config(found.base, found.config, config, written.arguments | arguments)
+    elif arguments:
+        raise InputError(f"{found.name} takes no argument {next(iter(arguments))!r}; set it in its file")
+    else:
+        complete = resolve_config(found.base, merge(found.config, config or {}))
+    resolved = written.model_copy(update={"config": complete, "arguments": arguments})
+    _check_fit(resolved)
+    if not as_id:
+        _check_written(scenario, resolved, config or {})
+    return resolved
 
 
-def _register(env_class: Any) -> str:
-    env_id = f"custom/{env_class.__name__}"
-    gymnasium.registry.pop(env_id, None)
-    gymnasium.register(env_id, env_class)
+def is_id(scenario: ScenarioLike) -> bool:
+    """Whether a scenario is a highway-env id or class, and not a preset or a file."""
+    if isinstance(scenario, type | EnvSpec):
+        return True
+    if isinstance(scenario, WrittenScenario):
+        return scenario.stock and scenario.name == scenario.base.rpartition(":")[2]
+    return bool(find_id(str(scenario))) and is_id(find_scenario(scenario))
+
+
+def is_scenario(env: object) -> bool:
+    """Whether `env` names or describes a scenario, as opposed to being or making some other env."""
+    if isinstance(env, str) and (spec := find_id(env)) and "scenario" not in spec.kwargs:
+        with suppress(InputError):
+            return bool(find_env(env))
+        return False
+    if isinstance(env, type):
+        return issubclass(env, AbstractEnv)
+    return isinstance(env, str | os.PathLike | Mapping | WrittenScenario | EnvSpec)
+
+
+def _register(given: type | EnvSpec) -> str:
+    """A class gets an id of ours. A spec keeps its own, which a worker process may not have yet."""
+    if isinstance(given, EnvSpec):
+        gymnasium.registry.setdefault(given.id, given)
+        return given.id
+    env_id = f"custom/{given.__name__}"
+    gymnasium.registry[env_id] = EnvSpec(env_id, given)
     return env_id
 
 
 def _stock_return_range(blueprint: Blueprint, varied_speed: bool) -> tuple[float, float] | None:
-    """None for a user's class or registered wrappers, which may pay anything, and where nothing bounds it."""
+    """None for a user's class or registered wrappers, which may pay anything, and where no bound is known."""
     known = is_shipped(blueprint.env_class) and not blueprint.spec.additional_wrappers
-    if known and (steps := blueprint.road.most_steps(varied_speed)):
+    alone = blueprint.config.get("controlled_vehicles", 1) == 1
+    if known and alone and not blueprint.unusual and (steps := blueprint.road.most_steps(varied_speed)):
         with suppress(ZeroDivisionError):  # highway-env cannot normalise such a reward either
             total = (blueprint.road.step_reward(ZERO) * (steps - 1) | ZERO) + blueprint.road.step_reward(
                 SHARE
@@ -89,7 +153,7 @@ def _stock_return_range(blueprint: Blueprint, varied_speed: bool) -> tuple[float
 
 def _road_too_short(scenario: Scenario) -> str | None:
     """A phrase if the ego can reach the road's end, past which highway-env's drivers see nobody."""
-    config, blueprint = scenario.config, Blueprint(scenario.base, scenario.config)
+    config, blueprint = scenario.config, scenario.blueprint()
     if not is_shipped(blueprint.env_class):
         return None
     seconds = (blueprint.step_limit or 0) / config["policy_frequency"]
@@ -106,15 +170,18 @@ def _road_too_short(scenario: Scenario) -> str | None:
 def _check_written(source: ScenarioLike, scenario: Scenario, config: Mapping[str, Any]) -> None:
     """Refuse what the user has just written, in files or as `config`, and nothing that was stored."""
     stored = isinstance(source, WrittenScenario)
-    is_file = not stored and str(source) not in gymnasium.registry
-    if scenario.name == scenario.base and not is_file:
-        return  # a stock id runs as highway-env would run it
-    tables = own_tables(str(source)) if is_file else {}
+    tables = {} if stored or find_id(str(source)) else own_tables(str(source))
     problem = next(idle_settings(scenario, merge(tables, {"config": config})), None)
     if not stored or config:
         problem = problem or _road_too_short(scenario)
     if problem:
         raise InputError(f"{scenario.name}: {problem}")
+    if (
+        "destination" in merge(tables.get("config", {}), config)
+        and (made := scenario.blueprint()).road.lacking()
+    ):
+        with naming(scenario.name):
+            made.road.check(made.sample)
 
 
 def _check_fit(scenario: Scenario) -> None:
@@ -132,6 +199,8 @@ def _check_fit(scenario: Scenario) -> None:
         problem = "lost_command needs DiscreteMetaAction"
     elif scenario.stock:
         return
+    elif config.get("controlled_vehicles", 1) != 1 or config["action"]["type"] == "MultiAgentAction":
+        problem = "several controlled cars need stock = true: a file's view and reward are those of one ego"
     elif step_limit(scenario.base, config) is None:
         problem = f"{scenario.base} has no time limit, which a scenario file needs"
     elif viewed and config["observation"] != resolve_config(scenario.base, None)["observation"]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium
+from gymnasium.envs.registration import EnvSpec
 from pydantic import ValidationError
 
 from drive_risk.envs.registration import preset_files
@@ -25,15 +26,31 @@ def stock_ids() -> list[str]:
     ]
 
 
+def find_id(name: str) -> EnvSpec | None:
+    """The registration of `id`, or of `module:id` once that module is imported."""
+    named = re.fullmatch(r"([A-Za-z_][\w.]*):([\w][\w./-]*)(?<!\.toml)", name)
+    if re.search(r"-v\d+$", name):
+        import_module("highway_env")  # registers its ids
+    if not named or Path(name).is_file():
+        return gymnasium.registry.get(name)
+    module, env_id = named.groups()
+    try:
+        import_module(module)
+    except ImportError as error:
+        raise InputError(f"cannot import {module}, which is to register {env_id}: {error}") from error
+    if env_id not in gymnasium.registry:
+        raise InputError(f"{module} registers no such id: {unknown_name('id', env_id, gymnasium.registry)}")
+    return gymnasium.registry[env_id]
+
+
 def find_scenario(name: str | Path) -> WrittenScenario:
     """The scenario as it is written, before highway-env has checked and completed its `config`."""
-    if re.search(r"-v\d+$", str(name)):
-        import_module("highway_env")  # registers its ids
-    spec = gymnasium.registry.get(str(name))
+    spec = find_id(str(name))
     if spec and "scenario" in spec.kwargs:
         return find_scenario(spec.kwargs["scenario"])
     if spec:
-        return WrittenScenario(name=spec.id, base=spec.id, stock=True)
+        ours = str(name).partition(":")[0] in ("highway_env", "drive_risk")
+        return WrittenScenario(name=spec.id, base=spec.id if ours else str(name), stock=True)
     path = _locate(name, Path())
     try:
         return WrittenScenario.model_validate({"name": path.stem} | _read(path, []))

@@ -1,4 +1,4 @@
-"""Check episodes from the compiled backend by playing their seeds again on highway-env."""
+"""Check episodes from the engine by playing their seeds again on highway-env."""
 
 from contextlib import ExitStack, closing
 from dataclasses import dataclass

@@ -1,6 +1,7 @@
 """Gymnasium envs that a user brought, as slots: in this process, or in the workers of a `SubprocVecEnv`."""
 
 import inspect
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -12,13 +13,15 @@ from highway_env.envs.common.abstract import AbstractEnv
 from highway_env.envs.common.graphics import EnvViewer
 from stable_baselines3.common.vec_env import SubprocVecEnv
 
-from drive_risk.envs.actions import valid_actions
+from drive_risk.envs.actions import listed_actions, valid_actions
 from drive_risk.envs.gym_env import DrivingEnv
 from drive_risk.envs.meaning import Meaning, marked, meaning_of, plain
 from drive_risk.envs.scenario import Scenario, load_scenario
+from drive_risk.envs.stock_config import ConfigWarning
 from drive_risk.errors import InputError
 from drive_risk.evaluation.passive import active_layers
-from drive_risk.evaluation.slots import Played, Shot, Slots, masks_of, stack_rows
+from drive_risk.evaluation.slots import Played, Shot, Slots, masks_of
+from drive_risk.sim.rows import stack_rows
 from drive_risk.wrappers.episode_log import EPISODE
 from drive_risk.wrappers.watcher import Ending, Origin, Watcher, origin_of
 
@@ -61,16 +64,20 @@ class Seat:
         if not (core.spec and core.spec.id in gym.registry):
             return None
         config = {key: value for key, value in core.config.items() if key != "offscreen_rendering"}
-        with suppress(InputError):
-            found = load_scenario(core.spec.id, config)
-            return found if all(found.config[key] == plain(value) for key, value in config.items()) else None
+        arguments = {
+            key: value for key, value in core.spec.kwargs.items() if key not in ("config", "render_mode")
+        }
+        with suppress(InputError), warnings.catch_warnings(action="ignore", category=ConfigWarning):
+            found = load_scenario(core.spec.id, config, **arguments)
+            kept = config.keys() & found.config.keys()
+            return found if all(plain(found.config[key]) == plain(config[key]) for key in kept) else None
         return None
 
     def watch(self, record: bool) -> tuple[gym.Space, gym.Space]:
         core = self._core
-        if isinstance(core, AbstractEnv):
+        if isinstance(core, AbstractEnv | DrivingEnv):
             core.define_spaces()  # `configure` leaves that to the next reset
-        elif record and isinstance(core, DrivingEnv):
+        if record and isinstance(core, DrivingEnv):
             core.batch.record = True
         self._watcher = Watcher(self._env, record=record)
         return self._env.observation_space, self._env.action_space
@@ -87,6 +94,10 @@ class Seat:
     def step(self, action: Any) -> tuple[Any, Any, dict[str, Any], Ending | None]:
         obs, reward, terminated, truncated, info = self._env.step(action)
         self._watcher.add(reward, info)
+        reward, (terminated, truncated) = (
+            self._watcher.reward(reward),
+            self._watcher.endings(terminated, truncated),
+        )
         ending = self._watcher.finish(terminated) if terminated or truncated else None
         return obs, reward, info | {"TimeLimit.truncated": truncated and not terminated}, ending
 
@@ -112,7 +123,7 @@ class Seat:
             core.render_mode = mode
 
     def frame_rate(self) -> float | None:
-        if isinstance(self._core, AbstractEnv):  # whose `render_fps` is twice real time
+        if isinstance(self._core, AbstractEnv | DrivingEnv):  # whose `render_fps` is twice real time
             return self._core.config["policy_frequency"]
         return self._env.metadata.get("render_fps")
 
@@ -140,8 +151,9 @@ class EnvSlots(Slots):
         return stack_rows(self._call("reset", _rows(slots, seeds.tolist())))
 
     def step(self, actions: Any, slots: np.ndarray) -> Played:
-        if self.action_space.shape is not None:
-            actions = valid_actions(actions, self.action_space, len(slots))
+        actions = valid_actions(actions, self.action_space, len(slots))
+        if self.action_space.shape is None:
+            actions = listed_actions(actions, self.action_space)
         obs, rewards, infos, endings = zip(*self._call("step", _rows(slots, actions)), strict=True)
         self._infos, ended = list(infos), [ending for ending in endings if ending]
         self.endings |= {int(ending.record["seed"][0]): ending for ending in ended}

@@ -90,6 +90,9 @@ def _beneath(
 ) -> tuple[BatchSlots | EnvSlots | None, Description]:
     """The slots inside a bare VecEnv or a list of envs. A VecEnv of an unknown kind shows none."""
     if isinstance(envs, DrivingVecEnv):
+        envs.roster.refresh()
+        envs = envs if envs.roster.together else envs.envs
+    if isinstance(envs, DrivingVecEnv):
         batch = envs.batch
         if request.record:
             stack.callback(setattr, batch, "record", batch.record)

@@ -9,14 +9,15 @@ from rich.console import Console
 from rich.markup import escape
 from rich.progress import MofNCompleteColumn, Progress
 
+from drive_risk.envs.actions import action_rows
 from drive_risk.envs.rows import put_rows, take_row
-from drive_risk.envs.scenario import load_scenario
+from drive_risk.envs.scenario import is_scenario, load_scenario
 from drive_risk.errors import InputError
 from drive_risk.evaluation.drivers import Policy, checked_actions, policy_name
 from drive_risk.evaluation.env_stage import on_env
 from drive_risk.evaluation.result import TRAFFIC, Evaluation
 from drive_risk.evaluation.scenario_stage import on_scenario
-from drive_risk.evaluation.stage import EnvLike, Request, Stage, is_scenario
+from drive_risk.evaluation.stage import EnvLike, Request, Stage
 from drive_risk.evaluation.training_env import TrainingEnv, training_env
 from drive_risk.limits import (
     FINAL_SEED,
@@ -127,7 +128,9 @@ def _play_through(stage: Stage, seeds: np.ndarray) -> Iterator[np.ndarray]:
     rewards, lengths = np.zeros(len(slots)), np.zeros(len(slots), int)
     while len(slots):
         actions = stage.driver(obs, rewards, lengths == 0, slots)
-        if env.action_space.shape is not None:
+        if env.action_space.shape is None:
+            actions = action_rows(actions, env.action_space)
+        else:
             actions = checked_actions(actions, playing)
         obs, rewards, done, finished = env.step(actions, slots)
         yield finished

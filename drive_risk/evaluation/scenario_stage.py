@@ -18,9 +18,8 @@ from drive_risk.evaluation.training_env import TrainingEnv
 from drive_risk.evaluation.vec_slots import SlotVecEnv, VecSlots, holding
 from drive_risk.evaluation.wrapped_slots import NeedsHighwayEnv, WrappedSlots
 from drive_risk.sim.backends import choose_backend
-from drive_risk.sim.blueprint import Blueprint
 
-BATCH_SIZES = {"compiled": 512, "highway-env": 8}  # highway-env's slots gain nothing from company
+BATCH_SIZES = {"compiled": 512, "hybrid": 32, "highway-env": 8}  # a class's slots gain little from company
 WRAPPED_BATCH_SIZE = 128  # each slot has its own copy of the wrappers
 
 
@@ -28,7 +27,7 @@ def on_scenario(
     policy: Policy, scenario: Scenario, own: TrainingEnv, request: Request, stack: ExitStack
 ) -> Stage:
     own.check_visible()
-    backend = choose_backend(Blueprint(scenario.base, scenario.config), request.backend)
+    backend = choose_backend(scenario.blueprint(), request.backend)
     slot_by_slot = own.like is not None and bool(
         active_layers(own.like) or takes_masks(policy) or own.fixed_size
     )

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
+from drive_risk.envs.actions import listed_actions
 from drive_risk.envs.batch import Batch
 from drive_risk.wrappers.episode_log import EpisodeLog
 
@@ -81,7 +82,13 @@ class BatchSlots(Slots):
         self.log.add(slots, step.reward, step.facts)
         if self._record and slots[0] == 0:
             disturbance = self.batch.disturbance_names[step.disturbance[0]] if step.disturbance[0] else ""
-            self.shots.append(Shot(actions[0], disturbance, [cars.copy() for cars in self.batch.frames(0)]))
+            self.shots.append(
+                Shot(
+                    listed_actions(actions, self.action_space)[0],
+                    disturbance,
+                    [cars.copy() for cars in self.batch.frames(0)],
+                )
+            )
         done = step.terminated | step.truncated
         records = self.log.finish(slots[done], step.outcome[done], step.facts[done])
         return Played(step.obs, step.reward, done, records)
@@ -92,15 +99,6 @@ class BatchSlots(Slots):
         for info, cut_off in zip(infos, (step.truncated & ~step.terminated).tolist(), strict=True):
             info["TimeLimit.truncated"] = cut_off
         return infos
-
-
-def stack_rows(rows: list[Any]) -> Any:
-    """Observations as a batch. They are taken as they come, since a wrapper may not declare its space."""
-    if isinstance(rows[0], dict):
-        return {key: stack_rows([row[key] for row in rows]) for key in rows[0]}
-    if isinstance(rows[0], tuple):
-        return tuple(stack_rows(list(part)) for part in zip(*rows, strict=True))
-    return np.array(rows)
 
 
 def masks_of(env: gym.Env) -> np.ndarray | None:

@@ -1,22 +1,17 @@
 """A policy set before whatever it drives: a scenario, an env, a function that makes one, or a VecEnv."""
 
-import os
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import gymnasium as gym
-from highway_env.envs.common.abstract import AbstractEnv
 from stable_baselines3.common.vec_env import VecEnv
 
 from drive_risk.envs.scenario import Scenario, ScenarioLike
-from drive_risk.errors import InputError
 from drive_risk.evaluation.drivers import Driver
 from drive_risk.evaluation.env_slots import EnvSlots
 from drive_risk.evaluation.slots import BatchSlots, Slots
 from drive_risk.evaluation.vec_slots import VecSlots
-from drive_risk.sim.config import find_env
 from drive_risk.wrappers.watcher import Origin
 
 EnvLike = ScenarioLike | gym.Env | VecEnv | Callable[[], gym.Env | VecEnv]
@@ -51,14 +46,3 @@ class Stage:
     @property
     def name(self) -> str:
         return self.scenario.name if self.scenario else self.origin.name if self.origin else ""
-
-
-def is_scenario(env: object) -> bool:
-    """Whether `env` names or describes a scenario, as opposed to being or making some other env."""
-    if isinstance(env, str) and env in gym.registry and "scenario" not in gym.registry[env].kwargs:
-        with suppress(InputError):
-            return bool(find_env(env))
-        return False
-    if isinstance(env, type):
-        return issubclass(env, AbstractEnv)
-    return isinstance(env, str | os.PathLike | Mapping | Scenario)

@@ -14,7 +14,8 @@ from drive_risk.envs.rows import take_row
 from drive_risk.errors import InputError
 from drive_risk.evaluation.cloning import clone
 from drive_risk.evaluation.passive import active_layers
-from drive_risk.evaluation.slots import REMEDY, BatchSlots, Played, Slots, masks_of, stack_rows
+from drive_risk.evaluation.slots import REMEDY, BatchSlots, Played, Slots, masks_of
+from drive_risk.sim.rows import stack_rows
 from drive_risk.wrappers.episode_log import EPISODE
 from drive_risk.wrappers.watcher import layers_of
 

@@ -12,7 +12,6 @@ from drive_risk.evaluation import Evaluation, evaluate
 from drive_risk.limits import FINAL_SEED
 from drive_risk.runs.recipes import SIZES
 from drive_risk.sim.backends import choose_backend
-from drive_risk.sim.blueprint import Blueprint
 
 MAX_AUDIT_STEPS = 400
 
@@ -29,7 +28,7 @@ class Conditions:
 
     def on(self, scenario: Scenario) -> "Conditions":
         """These conditions, with the backend and the number of episodes that they come to on `scenario`."""
-        backend = choose_backend(Blueprint(scenario.base, scenario.config), self.backend)
+        backend = choose_backend(scenario.blueprint(), self.backend)
         return replace(self, backend=backend, episodes=self.episodes or SIZES[backend].episodes)
 
     def evaluate(self, policy: Any, scenario: Scenario, name: str) -> Evaluation:

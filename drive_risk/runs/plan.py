@@ -100,7 +100,7 @@ def replan(
         raise InputError(f"cannot resume with scenario {source}: the run has {run.source}")
     for key, stored, given in differences(settings(run), asked):
         raise InputError(f"cannot resume with {key} {given}: the run has {stored}")
-    if backend == "auto" and run.backend == "compiled":
+    if backend == "auto" and run.backend != conditions.backend:
         _check_speed(run.scenario, conditions.backend, new.recipe.steps)
     steps = {} if new.recipe.steps == run.recipe["steps"] else {"steps": new.recipe.steps}
     return new.with_run(recipe=run.recipe | steps, overrides=run.overrides | as_text(steps))
@@ -122,7 +122,7 @@ def _check_speed(scenario: Scenario, backend: str, steps: int) -> None:
     most = FULL_FACTOR * SIZES[backend].steps
     if backend != "compiled" and steps > most:
         raise InputError(
-            f"the engine cannot run {scenario.name}, and its {steps:,} steps would take hours on {backend}; "
+            f"{scenario.name} cannot be compiled, and its {steps:,} steps would take hours on {backend}; "
             f"pass --backend {backend} to train all the same, or --steps {most} or fewer"
         )
 

@@ -32,6 +32,7 @@ class Sizes(NamedTuple):
 
 SIZES = {
     "compiled": Sizes(500_000, 32, 10_000, 2_000, 25_000),
+    "hybrid": Sizes(100_000, 16, 1_000, 200, 10_000),
     "highway-env": Sizes(20_000, 8, 200, 50, 5_000),
 }
 

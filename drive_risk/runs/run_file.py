@@ -25,7 +25,7 @@ class Run(BaseModel):
     seed: int = Field(ge=0, le=MAX_RUN_SEED)
     source: str  # the scenario as it was named
     recipe_name: str
-    backend: Literal["compiled", "highway-env"]
+    backend: Literal["compiled", "hybrid", "highway-env"]
     episodes: int = Field(ge=1)  # of the final evaluation
     resumed_at: list[int] = []  # steps
     overrides: dict[str, str] = {}  # by dotted key, as written after --set

@@ -48,3 +48,12 @@ class State:
 def as_cars(vehicles: np.ndarray) -> np.ndarray:
     """A copy of the public part."""
     return vehicles[list(CAR.names or ())].astype(CAR)
+
+
+def generator_of(stream: np.void) -> np.random.Generator:
+    """A NumPy generator that continues a STREAM."""
+    high, low, increment_high, increment_low, spare, has_spare = stream.item()
+    bits = np.random.PCG64(0)
+    words = {"state": high << 64 | low, "inc": increment_high << 64 | increment_low}
+    bits.state = {"bit_generator": "PCG64", "state": words, "has_uint32": int(has_spare), "uinteger": spare}
+    return np.random.Generator(bits)

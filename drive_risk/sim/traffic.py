@@ -9,18 +9,23 @@ import numpy as np
 
 from drive_risk.errors import InputError
 from drive_risk.sim.blueprint import Blueprint
+from drive_risk.sim.kernels.draws import stream_of
 from drive_risk.sim.kernels.scene import SLOT
 from drive_risk.sim.renderer import Renderer
-from drive_risk.sim.state import State
+from drive_risk.sim.state import State, generator_of
 
 
 class Verdict(NamedTuple):
-    """highway-env's own judgement of a step, a row per slot."""
+    """highway-env's own judgement of a step, a row per slot.
+
+    `told` has the first three as each env returned them, which may be with an entry for each car or aim.
+    """
 
     reward: np.ndarray
     terminated: np.ndarray
     truncated: np.ndarray
     infos: list[dict[str, Any]]
+    told: list[tuple[Any, ...]] | None = None
 
 
 class Traffic(ABC):
@@ -57,6 +62,21 @@ class Traffic(ABC):
         raise InputError(
             f"only the compiled backend can draw hidden state afresh; this env runs on {self.name}"
         )
+
+    def reconfigured(self, blueprint: Blueprint) -> Self | None:
+        """Traffic of another config that shares these slots' envs; None where no class runs."""
+        return None
+
+    def take_over(self, earlier: "Traffic", slot: int) -> None:
+        """Let a slot's next episode follow on from its last one in `earlier`."""
+        self.state.slots["stream"][slot] = stream_of(earlier.generator(slot).bit_generator)
+
+    def set_options(self, slot: int, options: dict[str, Any]) -> None:  # noqa: B027
+        """Give a class's next `reset` these options. highway-env's own classes read none but `config`."""
+
+    def generator(self, slot: int) -> Any:
+        """A NumPy generator that continues the slot's stream."""
+        return generator_of(self.state.slots["stream"][slot])
 
     def stock_infos(self, chosen: np.ndarray) -> list[dict[str, Any]] | None:
         """highway-env's latest infos, where it runs."""

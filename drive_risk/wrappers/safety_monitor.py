@@ -17,7 +17,8 @@ class SafetyMonitor(gym.Wrapper):
     """Record every finished episode of a highway-env env, or one from `make_env`, without changing it.
 
     `episodes` is the table so far; `Evaluation(env.episodes)` gives its statistics. An episode whose `reset`
-    had no seed is recorded with seed -1, and one that is abandoned is not recorded.
+    had no seed is recorded with seed -1, and one that is abandoned is not recorded. With several controlled
+    cars, an episode is a collision if any of them collides, and a reward for each counts as their mean.
 
     Every step's `info` gains `cost`, which is 1 for a collision. The last one's gains `outcome`, `is_success`
     and `safety`, the episode's record as a dict. Put the monitor outside all other wrappers.
@@ -43,14 +44,15 @@ class SafetyMonitor(gym.Wrapper):
         self._running = True
         return self.env.reset(seed=seed, options=options)
 
-    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+    def step(self, action: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         obs, reward, terminated, truncated, info = self.env.step(action)
         if not self._running:  # a step after the end belongs to no episode
             return obs, reward, terminated, truncated, info
         self._watcher.add(reward, info)
         info = {"cost": float(self._watcher.facts["crashed"][0])} | info
-        if terminated or truncated:
-            ending, self._running = self._watcher.finish(terminated), False
+        over, cut_off = self._watcher.endings(terminated, truncated)
+        if over or cut_off:
+            ending, self._running = self._watcher.finish(over), False
             self._records.append(ending.record)
             self._altered |= ending.altered
             record = episode_dict(ending.record[0])

@@ -14,7 +14,9 @@ from drive_risk.envs.actions import valid_actions
 from drive_risk.envs.gym_env import DrivingEnv
 from drive_risk.envs.task import COLLISION, SUCCESS, TIMEOUT, outcomes
 from drive_risk.errors import InputError
+from drive_risk.sim.config import step_seconds
 from drive_risk.sim.probe import Probe
+from drive_risk.sim.teams import joint_ending, joint_reward
 from drive_risk.wrappers.episode_log import EPISODE, NO_SEED, EpisodeLog
 
 ONLY_SLOT = np.array([0])
@@ -59,12 +61,12 @@ class Ledger:
         self.succeeded: bool | None = None
         self.told: set[str] = set()
 
-    def add(self, reward: Any, info: Mapping[str, Any]) -> None:
-        self.total += np.asarray(reward, float).item()
+    def add(self, reward: Any, info: Mapping[str, Any], cars: int = 1) -> None:
+        self.total += _number(reward, cars)
         self.length += 1
         self.cost += np.asarray(info.get("cost", 0.0), float).item()
-        self.crashed |= bool(info.get("crashed"))
-        self.succeeded = bool(info["is_success"]) if "is_success" in info else None
+        self.crashed |= bool(np.any(info.get("crashed")))
+        self.succeeded = bool(np.all(info["is_success"])) if "is_success" in info else None
         self.told.update(key for key in TOLD if key in info)
 
     def ending(self) -> Ending:
@@ -93,7 +95,7 @@ class Watcher:
         self._seed: int | None = None
         self._log: EpisodeLog | None = None
         self._probe: Probe | None = None
-        self._total, self._ended = 0.0, False
+        self._total, self._ended, self._cars = 0.0, False, 1
         self._steps, self._limit = 0, registered_limit(env)
         self._shadowed = {name: vars(self.core).get(name) for name in ("reset", "step")}
         vars(self.core).update(reset=self._reset, step=self._step)
@@ -109,7 +111,15 @@ class Watcher:
         self._ledger, self._seed = Ledger(seed), seed
 
     def add(self, reward: Any, info: Mapping[str, Any]) -> None:
-        self._ledger.add(reward, info)
+        self._ledger.add(reward, info, self._cars)
+
+    def endings(self, terminated: Any, truncated: Any) -> tuple[bool, bool]:
+        """A step's two flags, each of which may have an entry for every car."""
+        crashed = self.facts is not None and bool(self.facts["crashed"][0])
+        return joint_ending(terminated, crashed), joint_ending(truncated, False)
+
+    def reward(self, reward: Any) -> float:
+        return _number(reward, self._cars)
 
     def finish(self, terminated: bool) -> Ending:
         ledger = self._ledger
@@ -138,25 +148,26 @@ class Watcher:
         first = self._call("reset", seed=seed, **options)
         self._total, self._ended, self._steps = 0.0, False, 0
         if isinstance(self.core, AbstractEnv):
-            if len(self.core.controlled_vehicles) > 1:
-                raise InputError("an episode's record follows one controlled car, and this env has several")
             self._probe = Probe(self.core, record=self.shots is not None)
         if self.has_traffic:
-            self._log = EpisodeLog(1, 1 / self.core.config["policy_frequency"])
+            traffic = self.core if self._probe else self.core.batch.blueprint.sample
+            self._cars = len(traffic.controlled_vehicles)
+            self._log = EpisodeLog(1, step_seconds(traffic.config))
             self._log.start(ONLY_SLOT, np.array([NO_SEED]))
         return first
 
     def _step(self, action: Any) -> Any:
-        if self._probe is not None and self.core.action_space.shape is not None:
+        if self._probe is not None:
             valid_actions([action], self.core.action_space, 1)  # highway-env would play 1.5 as 1
         _, reward, terminated, truncated, info = result = self._call("step", action)
-        self._total += np.asarray(reward, float).item()
-        self._ended, self._steps = bool(terminated or truncated), self._steps + 1
+        reward = self.reward(reward)
+        self._total, self._steps = self._total + reward, self._steps + 1
         if self._log is not None:
             self.facts = self._probe.read(info) if self._probe else self.core.batch.facts()
             self._log.add(ONLY_SLOT, np.array([reward]), self.facts)
             if self.shots is not None:
                 self.shots.append((action, self._take_frames()))
+        self._ended = any(self.endings(terminated, truncated))
         return result
 
     def _take_frames(self) -> list[np.ndarray]:
@@ -164,6 +175,14 @@ class Watcher:
             return self.core.batch.frames(0)
         frames, self._probe.film = self._probe.film or [], []
         return frames
+
+
+def _number(reward: Any, cars: int) -> float:
+    if np.size(reward) not in (1, cars):
+        raise InputError(
+            f"the env pays a vector of {np.size(reward)} rewards; wrap it so that it pays a number"
+        )
+    return joint_reward(reward, cars)
 
 
 def layers_of(env: gym.Env) -> list[gym.Wrapper]:

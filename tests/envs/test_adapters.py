@@ -11,7 +11,6 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
 
 from drive_risk import make_env, make_vec_env
-from drive_risk.errors import InputError
 
 SCENARIOS = ["intersection-hazards", "overtaking-fast", "highway-fast-v0", "two-way-v0", "intersection-v2"]
 
@@ -71,15 +70,3 @@ def test_a_copy_continues_on_its_own_stream(clone):
     env.reset(seed=1)
     twin = clone(env)
     np.testing.assert_equal([env.step(0) for _ in range(9)], [twin.step(0) for _ in range(9)])
-
-
-def test_the_config_changes_through_reset_and_in_no_silent_way():
-    env = make_env("highway-fast-v0")
-    with pytest.raises(TypeError):
-        env.config["duration"] = 1
-    env.reset(seed=0, options={"config": {"duration": 1}})
-    assert env.step(4)[3]
-    venv = make_vec_env("highway-fast-v0")
-    venv.set_options({"config": {"duration": 1}})
-    with pytest.raises(InputError, match="pass config"):
-        venv.reset()

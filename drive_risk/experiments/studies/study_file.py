@@ -1,6 +1,7 @@
 """A study file: agents x settings x scenarios x seeds."""
 
 import math
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import product
@@ -127,5 +128,7 @@ def read_study(path: Path) -> Study:
 
 
 def located(scenario: str, home: Path) -> str:
-    """Scenario files are looked for from `home`, the study file's folder."""
+    """Scenario files are looked for from `home`, the study file's folder. So is the module of `module:id`."""
+    if ":" in scenario and str(home.resolve()) not in sys.path:
+        sys.path.append(str(home.resolve()))
     return str(home / Path(scenario).expanduser()) if scenario.lower().endswith(".toml") else scenario

@@ -41,11 +41,14 @@ def what_is_lacking(blueprint: Blueprint) -> str | None:
     config, road = blueprint.config, blueprint.road
     if road.digest is None or blueprint.env_class not in road.env_classes:
         return f"the environment {blueprint.spec.id}"
+    if blueprint.unusual:
+        return blueprint.unusual
     mirrored = (digest_of(*MIRRORED), digest_of(*road.env_classes)) == (MIRRORED_DIGEST, road.digest)
     drivers = (IDMVehicle,) if "config.other_vehicles_type" in road.ignored else DRIVER_CLASSES
     checks = {
         "registered wrappers": not blueprint.spec.additional_wrappers,
         f"{config['other_vehicles_type']} drivers": blueprint.driver_class in drivers,
+        "several controlled cars": config.get("controlled_vehicles", 1) == 1,
         "manual_control": not config["manual_control"],
         f"this highway-env, which differs from release {MIRRORED_VERSION}": mirrored,
     }

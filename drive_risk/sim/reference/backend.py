@@ -2,38 +2,41 @@
 
 import multiprocessing
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from gymnasium.vector.utils import concatenate, create_empty_array
-from highway_env.vehicle.behavior import IDMVehicle
+from gymnasium.vector.utils import create_empty_array
 
-from drive_risk.errors import InputError
 from drive_risk.sim.blueprint import Blueprint
 from drive_risk.sim.records import CAR
 from drive_risk.sim.reference.crew import Crew, Team
-from drive_risk.sim.reference.slot import Report
+from drive_risk.sim.reference.remote_env import RemoteEnv
+from drive_risk.sim.reference.slot import Report, Slot
+from drive_risk.sim.renderer import Renderer
+from drive_risk.sim.rows import stack_rows
+from drive_risk.sim.teams import joint_ending, joint_reward
 from drive_risk.sim.traffic import Traffic, Verdict
 
 
 class ReferenceTraffic(Traffic):
-    """Runs any highway-env environment with one controlled car, over up to `workers` processes."""
+    """Runs any highway-env environment, over up to `workers` processes."""
 
     name = "highway-env"
+    slot_class = Slot
 
     def __init__(self, blueprint: Blueprint, n: int, workers: int, render_mode: str | None) -> None:
         super().__init__(blueprint, n, CAR, render_mode)
-        self._team = Team(blueprint, render_mode)
-        # A daemon, such as a SubprocVecEnv's worker, may have no children.
-        processes = 1 if multiprocessing.current_process().daemon else min(n, workers)
+        self._team = Team(blueprint, render_mode, self.slot_class)
+        # A daemon, such as a SubprocVecEnv's worker, may have no children. Those have no main script to name.
+        alone = multiprocessing.current_process().daemon or blueprint.driver_class.__module__ == "__main__"
+        processes = 1 if alone else min(n, workers)
         self._crew = Crew(self._team, processes) if processes > 1 else self._team
         self._infos: dict[int, dict[str, Any]] = {}
 
     def reset(self, chosen: np.ndarray, seeds: Sequence[int | None] | None) -> Any:
         traffic = self.state.slots["traffic"][chosen]
         tuned = traffic != self.blueprint.stock_traffic
-        if tuned.any() and self.blueprint.driver_class is not IDMVehicle:
-            raise InputError("traffic parameters need highway-env's IDMVehicle as other_vehicles_type")
         self.state.slots["steps"][chosen] = 0
         return self._call("reset", chosen, False, seeds or [None] * len(chosen), traffic, tuned)[0]
 
@@ -51,11 +54,32 @@ class ReferenceTraffic(Traffic):
         twin._infos = {k: self._infos[slot] for k, slot in enumerate(sources)}
         return twin
 
+    def reconfigured(self, blueprint: Blueprint) -> Self:
+        twin = self._with(self.state)
+        twin.blueprint, twin._renderer = blueprint, Renderer(blueprint, self._team.settings[1] or "rgb_array")
+        if isinstance(self._crew, Crew):
+            self._crew.share_patches()
+        return twin
+
+    def take_over(self, earlier: Traffic, slot: int) -> None:
+        if earlier.state is self.state:
+            self._crew.call("reconfigure", [(slot, (self.blueprint,))])
+        else:
+            self._visit(slot, setattr, "np_random", earlier.generator(slot))
+
+    def set_options(self, slot: int, options: dict[str, Any]) -> None:
+        self._crew.call("set_options", [(slot, (options,))])
+
+    def generator(self, slot: int) -> np.random.Generator:
+        return self._visit(slot, getattr, "np_random")
+
     def stock_infos(self, chosen: np.ndarray) -> list[dict[str, Any]]:
         return [self._infos[slot] for slot in chosen.tolist()]
 
     def highway_env(self, slot: int) -> Any:
-        return self._team.slots[slot].env.unwrapped if slot in self._team.slots else None
+        if isinstance(self._crew, Crew) and slot not in self._team.slots:
+            return RemoteEnv(partial(self._visit, slot), partial(self._fetch, self._crew, slot))
+        return self._team.call("highway_env", [(slot, ())])[0]
 
     def render(self, slot: int, cars: np.ndarray | None = None) -> np.ndarray | None:
         return self._crew.call("render", [(slot, ())])[0] if cars is None else super().render(slot, cars)
@@ -63,6 +87,13 @@ class ReferenceTraffic(Traffic):
     def close(self) -> None:
         self._crew.close()
         super().close()
+
+    def _visit(self, slot: int, *call: Any) -> Any:
+        return self._crew.call("visit", [(slot, call)])[0]
+
+    def _fetch(self, crew: Crew, slot: int) -> Any:
+        crew.fetch(slot)
+        return self.highway_env(slot)
 
     def _call(self, method: str, chosen: np.ndarray, record: bool, *columns: Any) -> tuple[Any, Verdict]:
         calls = list(zip(chosen.tolist(), zip(*columns, strict=True), strict=True))
@@ -73,12 +104,21 @@ class ReferenceTraffic(Traffic):
             state.cars[slot, : len(report.cars)], state.slots["facts"][slot] = report.cars, report.facts[0]
             state.slots["count"][slot], state.slots["ego"][slot] = len(report.cars), report.ego
             self._infos[slot], self.films[slot] = report.info, report.film if record else []
-        verdict = Verdict(
-            np.array([report.reward for report in reports], float),
-            np.array([report.terminated for report in reports], bool),
-            np.array([report.truncated for report in reports], bool),
-            [report.info for report in reports],
+        return self._observations(reports), self._verdict(reports, state.slots["facts"]["crashed"][chosen])
+
+    def _observations(self, reports: list[Report]) -> Any:
+        """As they come, since a subclass may not declare what it returns."""
+        if reports:
+            return stack_rows([report.obs for report in reports])
+        return create_empty_array(self.blueprint.sample.observation_space, 0)
+
+    def _verdict(self, reports: list[Report], crashed: np.ndarray) -> Verdict:
+        cars, told = len(self.blueprint.sample.controlled_vehicles), [report[1:4] for report in reports]
+        rows = [
+            (joint_reward(reward, cars), joint_ending(terminated, hit), joint_ending(truncated, False))
+            for (reward, terminated, truncated), hit in zip(told, crashed.tolist(), strict=True)
+        ]
+        reward, terminated, truncated = np.array(rows, float).reshape(-1, 3).T
+        return Verdict(
+            reward.copy(), terminated > 0, truncated > 0, [report.info for report in reports], told
         )
-        space = self.blueprint.sample.observation_space
-        empty: Any = create_empty_array(space, len(reports))
-        return concatenate(space, [report.obs for report in reports], empty) if reports else empty, verdict
