@@ -144,6 +144,8 @@ def judge(env, seed, first, steps):
         ours = env.step(action)
         alike = same_rows(ours[0], theirs[0]) and close(ours[1], theirs[1]) and close(ours[4], theirs[4])
         tally.update({"single steps": 1, "same single steps": int(alike)})
+        if not alike:
+            print(f"  a single step of seed {seed} differs, at {theirs[4]['speed']:.2f} m/s")
     return tally
 
 
@@ -169,5 +171,6 @@ if __name__ == "__main__":
     parser.add_argument("cases", nargs="*", default=CASES)
     parser.add_argument("--episodes", type=int, default=300)
     options = parser.parse_args()
+    warnings.simplefilter("ignore")
     for name in options.cases:
         print(name, dict(compare(name, options.episodes)), flush=True)

@@ -33,7 +33,7 @@ class Dice:
 def draw_config(case, rng):
     (env_id, *variants), dice = case.split("+"), Dice(rng)
     road = next(draw for prefix, draw in ROADS.items() if env_id.startswith(prefix))
-    frames, steps = dice.pick((5, 1), (15, 1), (10, 2), (15, 3), (8, 4), (6, 1), (15, 5))
+    frames, steps = dice.pick((5, 1), (15, 1), (15, 2), (15, 3), (8, 4), (6, 1), (15, 5))
     config = dice.pick({}, {"simulation_frequency": frames, "policy_frequency": steps})
     config |= dice.some(**dice.flags("neighbour_vehicles_connected_lanes", "show_trajectories"))
     steered = (

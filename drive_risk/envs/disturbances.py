@@ -33,7 +33,7 @@ class Disturbances:
         chances = {name: chance for name, chance in scenario.disturbances if chance}
         self.names = ("none", *chances)
         self._chances = np.array([0.0, *chances.values()])
-        self._idle = action_names.index("IDLE") if "lost_command" in chances else None
+        self._idle = action_names.index("IDLE") if "IDLE" in action_names else 0  # or a steered car's zeros
         mishaps = [MISHAPS.get(name, Mishap(NOBODY, 0.0, 0.0, 0.0)) for name in self.names]
         self._roles = np.array([mishap.role for mishap in mishaps])
         frequency = scenario.config["simulation_frequency"]
@@ -54,8 +54,9 @@ class Disturbances:
         forces = self._forces[events]
         forces["car"] = cars[np.arange(len(roles)), events]
         forces["frames"][forces["car"] == NOBODY] = 0
-        if self._idle is not None:
-            actions = np.where(events == self.names.index("lost_command"), self._idle, actions)
+        if "lost_command" in self.names:
+            actions = actions.copy()
+            actions[events == self.names.index("lost_command")] = self._idle
         return events, actions, forces
 
     def check(self, imposed: object, count: int) -> np.ndarray:

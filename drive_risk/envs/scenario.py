@@ -101,6 +101,9 @@ def load_scenario(
     else:
         complete = resolve_config(found.base, merge(found.config, config or {}))
     resolved = written.model_copy(update={"config": complete, "arguments": arguments})
+    if _asks_for_a_grid(resolved):
+        seen = resolved.observation.model_copy(update={"kind": "stock"})
+        resolved = resolved.model_copy(update={"observation": seen})
     _check_fit(resolved)
     if not as_id:
         _check_written(scenario, resolved, config or {})
@@ -125,6 +128,14 @@ def is_scenario(env: object) -> bool:
     if isinstance(env, type):
         return issubclass(env, AbstractEnv)
     return isinstance(env, str | os.PathLike | Mapping | WrittenScenario | EnvSpec)
+
+
+def _asks_for_a_grid(scenario: Scenario) -> bool:
+    """Whether `[config]` names a grid that the base lacks, and nobody has asked for the view as well."""
+    named = scenario.viewed and scenario.config["observation"]["type"] == "OccupancyGrid"
+    if not named or "kind" in scenario.observation.model_fields_set:
+        return False
+    return resolve_config(scenario.base, None)["observation"]["type"] != "OccupancyGrid"
 
 
 def _register(given: type | EnvSpec) -> str:
@@ -195,8 +206,11 @@ def _check_fit(scenario: Scenario) -> None:
         problem = f"no cars arrive on {scenario.base}, so arrival_rate would do nothing"
     elif "failure_to_yield" in disturbed and not road.has_junction:
         problem = "failure_to_yield needs an intersection"
-    elif "lost_command" in disturbed and config["action"]["type"] != "DiscreteMetaAction":
-        problem = "lost_command needs DiscreteMetaAction"
+    elif "lost_command" in disturbed and config["action"]["type"] not in (
+        "DiscreteMetaAction",
+        "ContinuousAction",
+    ):
+        problem = "lost_command needs DiscreteMetaAction or ContinuousAction, which have a neutral action"
     elif scenario.stock:
         return
     elif config.get("controlled_vehicles", 1) != 1 or config["action"]["type"] == "MultiAgentAction":
@@ -205,7 +219,7 @@ def _check_fit(scenario: Scenario) -> None:
         problem = f"{scenario.base} has no time limit, which a scenario file needs"
     elif viewed and config["observation"] != resolve_config(scenario.base, None)["observation"]:
         problem = "highway-env's observation is not used here; set [observation] in a scenario file instead"
-    elif not viewed and config["observation"]["type"] != "Kinematics":
-        problem = 'observation kind "stock" needs a Kinematics observation in [config]'
+    elif not viewed and config["observation"]["type"] not in ("Kinematics", "OccupancyGrid"):
+        problem = 'observation kind "stock" needs a Kinematics or OccupancyGrid observation in [config]'
     if problem:
         raise InputError(f"{scenario.name}: {problem}")

@@ -86,6 +86,8 @@ def resolve_recipe(
     if name == "full":
         check_values(values)
         values = merge(values, own.get("full", {"steps": FULL_FACTOR * float(values["steps"])}))
+    if not (scenario.stock or scenario.viewed or _shows_vehicles(scenario)):  # a preset with a grid
+        values |= {"encoder": None, "encoder_kwargs": None}
     return check_recipe(agent, own_defaults(agent) | _without_none(merge(values, overrides)))
 
 

@@ -15,6 +15,8 @@ COMPILED = [
     ("overtaking-fast", None),
     ("highway", None),
     ("two-way-v0", None),
+    ("racetrack-v1", {"other_vehicles": 8, "action": {"type": "DiscreteAction", "longitudinal": True}}),
+    ("intersection-v1", {"action": {"type": "DiscreteAction", "dynamical": True}}),
 ]
 ON_HIGHWAY_ENV = [("intersection-hazards", None), ("overtaking-fast", None), ("roundabout-v1", SHUFFLED)]
 

@@ -12,17 +12,28 @@ from drive_risk.sim.kernels.vehicle import VEHICLE
 
 
 @pytest.mark.parametrize(
-    ("env_id", "episodes"), [("highway-v0", 4), ("highway-fast-v0", 12), ("two-way-v0", 16)]
+    ("case", "episodes"),
+    [
+        *[("highway-v0", 4), ("highway-fast-v0", 12), ("two-way-v0", 16)],
+        *[(f"highway-fast-v0+{variant}", 8) for variant in ("steered", "grid", "lidar")],
+        *[("racetrack-v0", 8), ("racetrack-large-v1", 4)],
+    ],
 )
-def test_random_configs_match_plain_highway_env_throughout(env_id, episodes):
-    assert compare(env_id, episodes, seed=1000)["same throughout"] == episodes
+def test_random_configs_match_plain_highway_env_throughout(case, episodes):
+    assert compare(case, episodes, seed=1000)["same throughout"] == episodes
+
+
+def test_a_dynamic_car_matches_in_single_steps_and_endings():
+    tally = compare("intersection-v1", 10, seed=1000)
+    assert tally["same single steps"] == tally["single steps"] > 30
+    assert tally["same ending"] == 10
 
 
 @pytest.mark.parametrize("env_id", ["intersection-v0", "intersection-v2"])
 def test_intersections_match_in_single_steps_and_endings(env_id):
-    tally = compare(env_id, 10, seed=1000)
+    tally = compare(env_id, 12, seed=1000)
     assert tally["same single steps"] == tally["single steps"] > 50
-    assert tally["same ending"] == 10
+    assert tally["same ending"] == 12
 
 
 def play_both(scenario, seeds, traffic=None):

@@ -47,8 +47,8 @@ def what_is_lacking(blueprint: Blueprint) -> str | None:
     drivers = (IDMVehicle,) if "config.other_vehicles_type" in road.ignored else DRIVER_CLASSES
     checks = {
         "registered wrappers": not blueprint.spec.additional_wrappers,
-        f"{config['other_vehicles_type']} drivers": blueprint.driver_class in drivers,
-        "several controlled cars": config.get("controlled_vehicles", 1) == 1,
+        f"other_vehicles_type {config['other_vehicles_type']}": blueprint.driver_class in drivers,
+        "several controlled cars (controlled_vehicles)": config.get("controlled_vehicles", 1) == 1,
         "manual_control": not config["manual_control"],
         f"this highway-env, which differs from release {MIRRORED_VERSION}": mirrored,
     }

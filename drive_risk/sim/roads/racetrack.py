@@ -11,6 +11,7 @@ from highway_env.envs.racetrack_env import (
     RacetrackEnvLarge,
 )
 
+from drive_risk.errors import InputError
 from drive_risk.sim.kernels.draws import below, uniform, unit
 from drive_risk.sim.kernels.jit import kernel, per_slot
 from drive_risk.sim.kernels.population import add_car, add_ego, is_free
@@ -69,7 +70,11 @@ class Racetrack(Road):
     ignored: tuple[str, ...] = ("config.speed_limit", *FIXED_DRIVERS)
 
     def prepare(self) -> None:
-        others = max(self.config["other_vehicles"], 0)
+        others = self.config["other_vehicles"]
+        if self.config["collision_reward"] == 1:
+            raise InputError(
+                "the racetrack scales its reward from collision_reward to 1, so they must differ"
+            )
         self.settings, self.capacity = np.array([(others,)], SETTINGS)[0], 1 + others
 
     def step_reward(self, ending: Span) -> Span:
@@ -86,7 +91,8 @@ class Racetrack(Road):
 
     def _terms(self, facts: np.ndarray, actions: Any) -> tuple[np.ndarray, np.ndarray]:
         centred = 1 / (1 + self.config["lane_centering_cost"] * facts["target_offset"] ** 2)
-        return centred, np.sqrt(np.square(actions, dtype=float).reshape(len(facts), -1).sum(1))
+        squares = np.square(actions, dtype=float)
+        return centred, np.sqrt(squares.sum(1) if squares.ndim > 1 else squares)
 
     def judge(self, facts: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         config, crashed, on_road = self.config, facts["crashed"], facts["on_road"]
