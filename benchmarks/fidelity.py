@@ -29,6 +29,7 @@ CASES = (
         "intersection-v0+steered",
         "intersection-v0+grid",
     ),
+    *("merge-v0", "merge-v1", "roundabout-v0", "roundabout-v1"),
     *(f"highway-fast-v0+{variant}" for variant in ("steered", "dynamic", "grid", "lidar")),
 )
 EPISODES_PER_CONFIG = 2

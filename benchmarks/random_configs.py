@@ -40,7 +40,7 @@ def draw_config(case, rng):
         road is racetrack or env_id == "intersection-v1" or not {"steered", "dynamic"}.isdisjoint(variants)
     )
     dynamical = "dynamic" in variants or env_id == "intersection-v1"
-    config["action"] = steering(dice, dynamical) if steered else meta_actions(dice, road is intersection)
+    config["action"] = steering(dice, dynamical) if steered else meta_actions(dice, road)
     seen = dice.pick(kinematics, kinematics, *([grid, lidar] if steered else [time_to_collision]))
     seen = grid if "grid" in variants else lidar if "lidar" in variants else seen
     if seen is not kinematics or dice.pick(True, True, False):
@@ -48,8 +48,11 @@ def draw_config(case, rng):
     return config | road(dice)
 
 
-def meta_actions(dice, slow):
-    low = dice.pick(0, 2) if slow else dice.pick(0, 5, 15)
+def meta_actions(dice, road):
+    slow = road in (intersection, roundabout)
+    low = (
+        dice.pick(0, 2) if slow else dice.pick(5 if road is merge else 0, 5, 15)
+    )  # a merge has no time limit
     speeds = np.linspace(low, low + dice.pick(9, 15, 20), dice.pick(2, 3, 5)).tolist()
     return {"type": "DiscreteMetaAction", **dice.some(target_speeds=speeds), **dice.axes()}
 
@@ -163,5 +166,39 @@ def racetrack(dice):
     )
 
 
+def merge(dice):
+    return drivers(dice) | dice.some(
+        collision_reward=-dice.uniform(0.5, 9),
+        right_lane_reward=dice.uniform(0, 0.5),
+        high_speed_reward=dice.uniform(0.1, 2),
+        reward_speed_range=[dice.pick(2, 8), dice.pick(9, 28)],
+        merging_speed_reward=dice.uniform(-2, 0),
+        lane_change_reward=dice.uniform(-1, 0),
+    )
+
+
+def roundabout(dice):
+    return drivers(dice) | dice.some(
+        duration=dice.pick(4, 7.5, 13),
+        incoming_vehicle_destination=dice.pick(0, 1, 2),
+        collision_reward=-dice.uniform(0.5, 9),
+        high_speed_reward=dice.uniform(0.1, 2),
+        lane_change_reward=dice.uniform(-1, 0),
+        **dice.flags("normalize_reward"),
+    )
+
+
+def drivers(dice):
+    kind = dice.pick(*["IDM"] * 9, "Linear", "Aggressive", "Defensive")
+    return {"other_vehicles_type": f"highway_env.vehicle.behavior.{kind}Vehicle"}
+
+
 # The start of an id, and what draws its road's own settings.
-ROADS = {"highway": highway, "intersection": intersection, "two-way": two_way, "racetrack": racetrack}
+ROADS = {
+    "highway": highway,
+    "intersection": intersection,
+    "two-way": two_way,
+    "racetrack": racetrack,
+    "merge": merge,
+    "roundabout": roundabout,
+}

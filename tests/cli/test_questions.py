@@ -122,7 +122,7 @@ def test_verify(cli, monkeypatch):
         ("replay run --failures run/metrics.json", "not a list of failures"),
         ("stress run --scenario intersection", "disturbances"),
         ("stress run --out run/run.toml", "not a list of failures"),
-        ("verify roundabout-v0", "does not support"),
+        ("verify u-turn-v0", "does not support"),
         ("scenarios nowhere", "unknown scenario"),
     ],
 )

@@ -143,7 +143,7 @@ def test_one_writer_at_a_time(cli, run_folder):
         ("intersection --agent sentinal", "did you mean 'sentinel'"),
         ("intersection --recipe slow", "unknown recipe"),
         ("intersection --backend numba", "unknown backend"),
-        ("roundabout-v0 --backend compiled", "does not support"),
+        ("u-turn-v0 --backend compiled", "does not support"),
         ("intersection --device quantum", "device 'quantum'"),
         ("intersection --device cuda:99", "device 'cuda:99'"),
         ("intersection --steps 1,5", "not a whole number"),

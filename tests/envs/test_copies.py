@@ -17,6 +17,10 @@ COMPILED = [
     ("two-way-v0", None),
     ("racetrack-v1", {"other_vehicles": 8, "action": {"type": "DiscreteAction", "longitudinal": True}}),
     ("intersection-v1", {"action": {"type": "DiscreteAction", "dynamical": True}}),
+    ("merge", None),
+    ("merge-v0", None),
+    ("roundabout", {"vehicles_density": 3}),
+    ("roundabout-v1", None),
 ]
 ON_HIGHWAY_ENV = [("intersection-hazards", None), ("overtaking-fast", None), ("roundabout-v1", SHUFFLED)]
 
@@ -124,7 +128,7 @@ def test_fresh_copies_look_like_the_original_and_then_differ(scenario, config):
     assert (worlds.std(0).max(-1) > 0).mean() > 0.8
 
 
-@pytest.mark.parametrize("scenario", ["intersection", "overtaking", "highway"])
+@pytest.mark.parametrize("scenario", ["intersection", "overtaking", "highway", "merge", "roundabout"])
 def test_fresh_copies_are_about_as_dangerous_as_the_truth(scenario):
     batch = under_way(scenario, n=2000, steps=2)
     for _ in range(8 if scenario == "intersection" else 0):  # the first car to cross always goes straight
@@ -132,6 +136,7 @@ def test_fresh_copies_are_about_as_dangerous_as_the_truth(scenario):
     rates = []
     for world in (batch.imagine(None, np.arange(2000)), batch):
         plan = [0, 3, 3, 3, 3, 3] if scenario == "overtaking" else [batch.action_names.index("FASTER")] * 6
+        plan = [3, 3, 3, 0, 0, 1] if scenario == "merge" else plan
         rates.append([world.step(np.full(2000, action)).facts["crashed"].mean() for action in plan])
     assert rates[1][-1] > 0.2
     np.testing.assert_allclose(*rates, atol=0.04)

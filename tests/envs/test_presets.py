@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from benchmarks.presets import best_schedule_success
@@ -24,6 +25,29 @@ def test_the_highway_driver_is_fast_and_rarely_crashes():
     assert result.collision_rate.high < 0.1 and result.mean_speed.value > 24
 
 
+@pytest.mark.parametrize(
+    ("scenario", "collisions", "success"),
+    [("merge", 0, 0.99), ("roundabout", 0.03, 0.92), ("highway-dense", 0.08, 0.92)],
+)
+def test_a_good_driver_copes_where_a_reckless_one_crashes(scenario, collisions, success):
+    cautious, reckless, competent = (evaluate(name, scenario, episodes=400) for name in BASELINES)
+    assert reckless.collision_rate.low > 0.25
+    assert competent.collision_rate.value <= collisions and competent.success_rate.value > success
+    assert competent.mean_return.value > max(cautious.mean_return.value, reckless.mean_return.value) + 0.5
+
+
+@pytest.mark.parametrize("scenario", ["merge", "roundabout", "highway-dense"])
+def test_every_traffic_parameter_changes_the_episodes(scenario):
+    def views(**traffic):
+        batch = Batch(scenario, 64)
+        batch.reset(seeds=range(64), traffic={"arrival_rate": 0.7} | traffic)  # with room to change lanes
+        return [batch.step([batch.action_names.index("SLOWER")] * 64).obs for _ in range(12)]
+
+    changes = {"time_gap": 0.8, "acceleration": 5, "speed": 1.2, "politeness": 1, "arrival_rate": 2}
+    usual = views()
+    assert not [name for name, value in changes.items() if np.allclose(usual, views(**{name: value}))]
+
+
 def test_a_wider_gap_trades_success_for_safety():
     bold, wary = (evaluate(f"rule-based:{gap}", "intersection", episodes=1000) for gap in (0.3, 3))
     assert wary.collision_rate.high < bold.collision_rate.low
@@ -39,7 +63,7 @@ def test_no_fixed_schedule_overtakes():
     [
         ("careful", "highway", "unknown baseline"),
         ("rule-based:1,5", "highway", "gap"),
-        ("cautious", "merge-v1", "need"),
+        ("cautious", "u-turn-v1", "need"),
     ],
 )
 def test_unavailable_baselines_are_refused(name, scenario, message):

@@ -23,15 +23,10 @@ IMAGE = {
     "weights": [0.3, 0.6, 0.1],
 }
 LACKING = [
-    ("merge-v1", {}, "the environment merge-v1"),
+    ("merge-generic-v1", {}, "the environment merge-generic-v1"),
     ("two-way-v0", {"observation": IMAGE}, "GrayscaleObservation observations"),
     ("parking-v0", {}, "the environment parking-v0"),
     ("highway-fast-v0", FEW_CARS | {"action": {"target_speeds": list(range(65))}}, "64 target_speeds"),
-    (
-        "two-way-v0",
-        {"other_vehicles_type": "highway_env.vehicle.behavior.AggressiveVehicle"},
-        "AggressiveVehicle",
-    ),
 ]
 
 

@@ -17,6 +17,7 @@ from drive_risk.sim.kernels.vehicle import VEHICLE
         *[("highway-v0", 4), ("highway-fast-v0", 12), ("two-way-v0", 16)],
         *[(f"highway-fast-v0+{variant}", 8) for variant in ("steered", "grid", "lidar")],
         *[("racetrack-v0", 8), ("racetrack-large-v1", 4)],
+        *[(f"{road}-v{version}", 4) for road in ("merge", "roundabout") for version in (0, 1)],
     ],
 )
 def test_random_configs_match_plain_highway_env_throughout(case, episodes):
@@ -59,6 +60,8 @@ def play_both(scenario, seeds, traffic=None):
         ),
         ("highway", {"arrival_rate": [2, 0.5]}),
         ("overtaking", {"arrival_rate": [3, 0.3]}),
+        ("merge", {"arrival_rate": [3, 0.1], "speed": [0.8, 1.3], "politeness": [0.5, 0]}),
+        ("roundabout", {"arrival_rate": [4, 0.5], "speed": [0.8, 1.1], "time_gap": [1, 2]}),
     ],
 )
 def test_backends_agree_on_observations_rewards_and_facts(scenario, traffic):

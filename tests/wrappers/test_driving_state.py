@@ -56,7 +56,28 @@ def test_the_highway_has_no_room_off_the_road_or_beside_a_car():
     assert describe("highway", ego, {"x": -3, "y": 4, "vx": 25})["room_right"] == (-np.inf, 5)
 
 
-@pytest.mark.parametrize("scenario", ["intersection", "overtaking", "highway"])
+def test_the_ramp_counts_the_gaps_on_the_lane_beside_it():
+    ego = {"x": 250, "y": 8, "vx": 10, "cos_h": 1, "target_speed": 10}
+    cars = [{"x": 270, "y": 4, "vx": 8}, {"x": 242, "y": 4, "vx": 14}, {"x": 252, "y": 0, "vx": 10}]
+    state = describe("merge", ego, *cars)
+    assert [state[name] for name in ("ramp_left", "room_ahead", "room_behind")] == [
+        (50, 80),
+        (10, 20),
+        (-np.inf, 0),
+    ]
+    assert describe("merge", ego | {"target_offset": -4})["ramp_left"] == (-np.inf, 0)
+
+
+def test_a_car_on_the_ring_keeps_the_ego_out_until_it_has_passed():
+    ego = {"x": 2, "y": 38, "vy": -8, "sin_h": -1, "target_speed": 8}
+    coming = describe(
+        "roundabout", ego, {"x": -14.4, "y": 19.2, "vx": 12, "vy": 9, "cos_h": 0.8, "sin_h": 0.6}
+    )
+    gone = describe("roundabout", ego, {"x": 0, "y": -24, "vx": -15, "cos_h": -1})
+    assert coming["free_going"][1] <= 2 and coming["free_stopping"] == gone["free_going"] == (4, np.inf)
+
+
+@pytest.mark.parametrize("scenario", ["intersection", "overtaking", "highway", "merge", "roundabout"])
 def test_steps_endings_and_the_observer_agree(scenario):
     env, bare = wrapped(scenario, 8), make_vec_env(scenario, 8, seed=0, n_threads=1)
     observe, endings = env.observer(8), 0

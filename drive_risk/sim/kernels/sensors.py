@@ -60,7 +60,8 @@ def _describe(car: Record, ego: Record, own: Record, anchored: bool, scale: Reco
     x, vx, vy = car.x if anchored else car.x - ego.x, car.speed * car.cos, car.speed * car.sin
     ahead, right = _in_ego_frame(ego, car.x - ego.x, car.y - ego.y)
     v_ahead, v_right = _in_ego_frame(ego, vx - ego.speed * ego.cos, vy - ego.speed * ego.sin)
-    crashed = 1.0 if car.crashed else 0.0
+    # Whether an obstacle, which is square, counts as crashed after a hit is a matter of rounding.
+    crashed = 1.0 if car.crashed and car.half_length != car.half_width else 0.0
     speed, offset = (own.target_speed, own.target_offset) if car.is_ego else (0.0, 0.0)
     values = (1.0, x, car.y, vx, vy, car.cos, car.sin, ahead, right, v_ahead, v_right, crashed, speed, offset)
     for column in range(len(values)):

@@ -7,7 +7,8 @@ import numpy as np
 from drive_risk.sim.kernels.sensors import VIEW_FEATURES
 
 LANE_WIDTH = 4.0
-BRAKING = 4.5  # m/s² that repeated SLOWER achieves
+BRAKING = 4.5  # m/s² that repeated SLOWER achieves, unless the target speeds lie close together
+WARINESS = 4.0  # m/s that a leader is expected to lose, for each m/s² that the ego lacks of that
 
 
 class Cockpit:
@@ -20,6 +21,7 @@ class Cockpit:
         self.present = self.cars["presence"] > 0
         self.speed = np.hypot(self.ego["vx"], self.ego["vy"])
         self.road, self.gap, self.speeds = road, gap, road.speeds
+        self.braking = min(BRAKING, 0.9 * np.abs(np.diff(self.speeds)).mean())
         self.action = road.blueprint.sample.action_type.actions_indexes
 
     def slowest(self) -> np.ndarray:
@@ -56,9 +58,15 @@ class Cockpit:
         offset = self.cars["y"] - LANE_WIDTH * np.reshape(lane, (-1, 1))
         return np.minimum(np.abs(offset), np.abs(offset + self.cars["vy"])) < 0.7 * LANE_WIDTH
 
+    def alongside(self, room: float, seconds: Any) -> np.ndarray:
+        """On a straight road, the cars that come within `room` of the ego's x in so many seconds."""
+        x, drift = self.cars["x"], seconds * (self.cars["vx"] - self.speed[:, None])
+        return (x + np.minimum(drift, 0) < room) & (x + np.maximum(drift, 0) > -room)
+
     def following_speed(self, lane: np.ndarray | int, distance: float, reaction: float) -> np.ndarray:
         """The top speed from which braking after `reaction` seconds stays `distance` behind a leader."""
         leaders = self.on_lane(lane) & (self.cars["x"] > 0) & (self.cars["cos_h"] > 0)
         room, speed = self.nearest(leaders, self.cars["x"])
-        lead = BRAKING * reaction
-        return speed - lead + np.sqrt(np.maximum(lead**2 + 2 * BRAKING * (room - distance), 0))
+        speed = speed - WARINESS * (BRAKING - self.braking)
+        lead = self.braking * reaction
+        return speed - lead + np.sqrt(np.maximum(lead**2 + 2 * self.braking * (room - distance), 0))

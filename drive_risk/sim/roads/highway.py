@@ -11,7 +11,7 @@ from drive_risk.sim.kernels.draws import below, uniform
 from drive_risk.sim.kernels.jit import kernel, per_slot
 from drive_risk.sim.kernels.population import add_car, add_ego, guess_lane_change, randomise
 from drive_risk.sim.records import CAR_LENGTH, NOBODY, Record, record
-from drive_risk.sim.roads.cockpit import LANE_WIDTH, Cockpit
+from drive_risk.sim.roads.cockpit import BRAKING, LANE_WIDTH, Cockpit
 from drive_risk.sim.roads.road import ONCOMING, Columns, Info, Road, least, ramp, rows_of, stock_infos
 from drive_risk.sim.roads.spans import ONE, SHARE, ZERO, Span
 
@@ -23,6 +23,7 @@ LOOK_AHEAD = 2.0  # s; the room that `measure` gives is the gap that will be lef
 DISTANCE = 10.0  # m behind the next car
 REACTION = 2.0  # s
 SIDE_ROOM = 5.5  # m ahead and behind, on a lane to change into
+CHANGE_TIME = 1.5  # s
 MIN_GAIN = 0.5  # m/s that a lane change must bring
 MAX_EXCESS = 3.0  # m/s above the following speed at which it brakes before it swerves, if it can
 
@@ -67,18 +68,18 @@ def _add_column(
 
 def accept_gaps(cockpit: Cockpit) -> np.ndarray:
     """Drive as fast as the car ahead allows, and change to a faster lane when it has room."""
-    cars, lane, top = cockpit.cars, cockpit.lane, cockpit.speeds[-1]
+    lane, top = cockpit.lane, cockpit.speeds[-1]
     own = cockpit.following_speed(lane, DISTANCE * cockpit.gap, REACTION)
     settled = np.abs(cockpit.ego["target_offset"]) < 1.5
-    drift = 1.5 * (cars["vx"] - cockpit.speed[:, None])  # relative motion during a lane change
-    room = SIDE_ROOM * cockpit.gap
-    alongside = (cars["x"] + np.minimum(drift, 0) < room) & (cars["x"] + np.maximum(drift, 0) > -room)
+    alongside = cockpit.alongside(SIDE_ROOM * cockpit.gap, CHANGE_TIME)
+    may_swerve = (own > cockpit.speed - MAX_EXCESS) | (cockpit.speed < cockpit.speeds[0] + 2)
+    may_swerve |= cockpit.braking < BRAKING  # weak brakes are no way out
     actions, best = cockpit.stay_below(own), np.where(own < top + 10, own + MIN_GAIN, np.inf)
     for name, side in (("LANE_LEFT", lane - 1), ("LANE_RIGHT", lane + 1)):
         speed = cockpit.following_speed(side, DISTANCE * cockpit.gap, REACTION)
         free = ~(cockpit.present & cockpit.on_lane(side) & alongside).any(1)
         better = (side >= 0) & (side < cockpit.road.config["lanes_count"]) & settled & free & (speed > best)
-        better &= (own > cockpit.speed - MAX_EXCESS) | (cockpit.speed < cockpit.speeds[0] + 2)
+        better &= may_swerve
         actions, best = np.where(better, cockpit.action[name], actions), np.where(better, speed, best)
     return actions
 

@@ -94,6 +94,10 @@ class Road:
     def weighted(self, **terms: Span) -> Span:
         return sum((span * self.config.get(f"{name}_reward", 0) for name, span in terms.items()), ZERO)
 
+    def weigh(self, terms: Columns) -> Any:
+        """The sum of the terms of highway-env's reward, each times the config's value of that name."""
+        return sum(float(self.config.get(name, 0)) * term for name, term in terms.items())
+
     def normalised(self, reward: Span, best: float) -> Span:
         worst = self.config["collision_reward"]
         return reward.rescaled(worst, best) if self.config["normalize_reward"] else reward
@@ -159,6 +163,17 @@ def stock_infos(facts: np.ndarray, actions: list[Any], rewards: list[Info]) -> l
         {"speed": speed, "crashed": hit, "action": action, "rewards": terms, "cost": 1.0 if hit else 0.0}
         for speed, hit, action, terms in rows
     ]
+
+
+def term_infos(facts: np.ndarray, actions: list[Any], terms: Columns) -> list[Info]:
+    """`stock_infos`, from the reward's terms by name."""
+    return stock_infos(facts, actions, [dict(zip(terms, row)) for row in rows_of(*terms.values())])  # noqa: B905
+
+
+def turns(actions: Any) -> np.ndarray:
+    """The actions that highway-env takes for lane changes, whatever they mean: 0 and 2."""
+    first = np.reshape(actions, (len(actions), -1))[:, 0] if len(actions) else np.zeros(0)
+    return (first == 0) | (first == 2)
 
 
 def rows_of(*columns: np.ndarray) -> Any:

@@ -4,20 +4,17 @@ import math
 
 from highway_env.envs.exit_env import ExitEnv
 from highway_env.envs.lane_keeping_env import LaneKeepingEnv
-from highway_env.envs.merge_env import MergeEnv, MergeGenericEnv
 from highway_env.envs.parking_env import ParkingEnv
 from highway_env.envs.random_road_env import RandomRoadEnv
-from highway_env.envs.roundabout_env import RoundaboutEnv, RoundaboutGenericEnv
 from highway_env.envs.u_turn_env import UTurnEnv
 
-from drive_risk.sim.config import target_speeds, top_speed
+from drive_risk.sim.config import top_speed
 from drive_risk.sim.roads.highway import Highway
 from drive_risk.sim.roads.road import FIXED_DRIVERS, ON_ROAD, ONCOMING, POLITENESS, Road
 from drive_risk.sim.roads.spans import ONE, SHARE, ZERO, Span
 
 _OFFROAD_ENDS = "config.offroad_terminal"
 _NO_DRIVERS = (*FIXED_DRIVERS, "disturbances.hard_braking", ON_ROAD)
-_MERGE_SPEED = 30.0  # m/s: the ego's at the start, and the one that the car on the ramp wants
 
 
 class Exit(Highway):
@@ -51,48 +48,6 @@ class UTurn(Road):
         return (
             self.normalised(reward, self.config["high_speed_reward"] + self.config["left_lane_reward"]) | ZERO
         )
-
-
-class Roundabout(Road):
-    env_classes, ignored = (RoundaboutEnv,), ("config.right_lane_reward",)
-
-    def metres_ahead(self, has_goal: bool, stock: bool) -> float:
-        """The generic one has what its own 17 s reach, the last of them on an empty exit."""
-        return 272 if issubclass(self.blueprint.env_class, RoundaboutGenericEnv) else 220
-
-    def step_reward(self, ending: Span) -> Span:
-        # The pace is counted in three speeds, however many there are.
-        pace = Span(0, (len(target_speeds(self.config)) - 1) / 2)
-        reward = self.weighted(collision=ending, high_speed=pace, lane_change=SHARE, on_road=ONE)
-        return self.normalised(reward, self.config["high_speed_reward"]) | ZERO
-
-
-class Merge(Road):
-    env_classes, ignored = (MergeEnv,), (ON_ROAD, ONCOMING)
-    finish_lines = (MergeEnv._is_terminated, MergeGenericEnv._is_terminated)
-
-    def most_steps(self, varied_speed: bool) -> int | None:
-        """There is no time limit, so only a car that cannot stop or turn has a bounded return."""
-        config, limit = self.config, self.blueprint.step_limit
-        slowest = min(*target_speeds(config), _MERGE_SPEED)
-        steered = config["action"]["type"] == "DiscreteMetaAction" and config["simulation_frequency"] >= 5
-        if limit or not steered or slowest <= 0 or varied_speed:
-            return limit
-        length = sum(value for key, value in config.items() if key.endswith("_merge_length")) or 460
-        return math.ceil((length - 120) / (slowest / 2) * config["policy_frequency"])  # at up to 60° across
-
-    def step_reward(self, ending: Span) -> Span:
-        slowest = 0 if ending.high else min(*target_speeds(self.config), _MERGE_SPEED)
-        speed = Span(slowest, max(top_speed(self.config), _MERGE_SPEED))
-        reward = self.weighted(
-            collision=ending,
-            right_lane=Span(0, self.config.get("lanes_count", 2)),
-            high_speed=speed.rescaled(*self.config["reward_speed_range"]),
-            lane_change=SHARE,
-            merging_speed=Span(-40, 40).rescaled(_MERGE_SPEED, 0),  # what the ramp's car lacks of its speed
-        )
-        worst = self.config["collision_reward"] + self.config["merging_speed_reward"]
-        return reward.rescaled(worst, self.config["high_speed_reward"] + self.config["right_lane_reward"])
 
 
 class Parking(Road):
