@@ -1,6 +1,7 @@
 """Measure safety while a model trains, and keep its best checkpoint."""
 
 import math
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from drive_risk.evaluation.storage import plain
 from drive_risk.evaluation.vec_slots import envs_of, unstack
 from drive_risk.files import replacing
 from drive_risk.limits import MAX_EPISODES, MAX_SEED, check_count, check_fraction
+from drive_risk.wrappers.parking import REMEDY, Parked, crawling_speed, parking
 
 LOGGED = (
     "collision_rate",
@@ -35,7 +37,9 @@ class SafetyEvalCallback(EventCallback):
     """Evaluate the model on fixed seeds every `eval_freq` transitions, and when training ends.
 
     The figures are logged under `safety/` and kept in `history`, a list of plain dicts: `timesteps`, `score`,
-    `best` (whether it beat all before it), and each metric as `value`, `low` and `high`.
+    `best` (whether it beat all before it), and each metric as `value`, `low` and `high`. Where most episodes
+    timed out or kept to the lowest speed, `parked` says so; if that holds of the last checkpoint or of the
+    best, training ends with a `Parked` warning.
 
     A checkpoint scores `success - collision_weight * (collisions + off-road)`. Only episodes with a mean
     speed of `min_speed` (m/s) or more count as successes, and a checkpoint with less than `min_success` of
@@ -107,7 +111,9 @@ class SafetyEvalCallback(EventCallback):
         best = score > self.best_score
         figures = {key: getattr(result, key) for key in LOGGED if result.has(key)}
         figures[f"cvar_{LOGGED_TAIL}"] = result.cvar(LOGGED_TAIL)
-        point = {"timesteps": timesteps, "score": score, "best": best}
+        point: dict[str, Any] = {"timesteps": timesteps, "score": score, "best": best}
+        if how := _parking(result):
+            point["parked"] = how
         self.history.append(point | {key: plain(estimate) for key, estimate in figures.items()})
 
         for key, estimate in figures.items():
@@ -152,6 +158,13 @@ class SafetyEvalCallback(EventCallback):
     def _on_training_end(self) -> None:
         # Even at the step of the last measurement, the model has been updated since.
         self.measure()
+        last, best = self.history[-1], max(self.history, key=lambda point: point["score"])
+        if "parked" in best:
+            message = f"the best checkpoint, at {best['timesteps']:,} steps, is parked: {best['parked']}"
+            warnings.warn(f"{message}; {REMEDY}", Parked, stacklevel=2)
+        elif "parked" in last:
+            message = f"training ended parked: {last['parked']}; the best checkpoint drives"
+            warnings.warn(f"{message}, at {best['timesteps']:,} steps", Parked, stacklevel=2)
 
     def _schedule(self) -> None:
         self._due = (self.model.num_timesteps // self.eval_freq + 1) * self.eval_freq
@@ -165,6 +178,14 @@ class SafetyEvalCallback(EventCallback):
         if statistics is not None:
             with replacing(self.best_model_save_path / "vecnormalize.pkl") as scratch:
                 statistics.save(str(scratch))
+
+
+def _parking(result: Evaluation) -> str | None:
+    if not result.has("mean_speed"):
+        return None
+    slowest = crawling_speed(result.scenario.config if result.scenario else None)
+    crawls = (result.episodes["mean_speed"].to_numpy() < slowest) & ~result.ended("collision")
+    return parking(result.ended("timeout"), crawls)
 
 
 def _cores(env: Any) -> list[Any]:
