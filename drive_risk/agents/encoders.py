@@ -3,13 +3,18 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
+import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from stable_baselines3.common.vec_env import VecNormalize
 from torch import Tensor, nn
 
 from drive_risk.errors import InputError
+
+EMPTY = 0.01  # a restored row with nothing larger held zeros, up to rounding and the statistics' drift
 
 
 class VehicleEncoder(BaseFeaturesExtractor):
@@ -74,3 +79,33 @@ class VehicleEncoder(BaseFeaturesExtractor):
 
     def _magnified(self, rows: Tensor) -> Tensor:
         return torch.cat([rows, torch.tanh(self.zoom * rows)], dim=-1) if self.zoom else rows
+
+
+class RescalingEncoder(VehicleEncoder):
+    """A `VehicleEncoder` that first restores a table to units of about 1, equal in all rows.
+
+    :param units: what each of the first columns is divided by, for a table in metres.
+    """
+
+    shift: Tensor
+    scale: Tensor
+    units: Tensor
+
+    def __init__(self, observation_space: spaces.Box, units: Sequence[float] = (), **arguments: Any) -> None:
+        super().__init__(observation_space, **arguments)
+        shape = observation_space.shape
+        self.register_buffer("shift", torch.zeros(shape))
+        self.register_buffer("scale", torch.ones(shape))
+        self.register_buffer("units", torch.tensor([*units, *[1.0] * (shape[-1] - len(units))]))
+
+    def undo(self, normalizer: VecNormalize) -> None:
+        """Invert the present statistics of `normalizer`, which has its own for every row."""
+        ends = np.multiply.outer([0.0, 1.0], np.ones(self.shift.shape))
+        zero, one = torch.as_tensor(normalizer.unnormalize_obs(ends))
+        self.shift.copy_(zero)
+        self.scale.copy_(one - zero)
+
+    def forward(self, observations: Tensor) -> Tensor:
+        tables = torch.addcmul(self.shift, observations, self.scale) / self.units
+        rows = tables.unflatten(-1, (self.n_stack, self.n_columns))
+        return super().forward((rows * (rows.abs().amax(-1, keepdim=True) > EMPTY)).flatten(-2))

@@ -51,9 +51,8 @@ def build(
         with warnings.catch_warnings():
             # SB3 compares the whole buffer with the free memory, though only the part in use takes any.
             warnings.filterwarnings("ignore", "This system does not have apparently enough memory")
-            return algorithm(
-                _policy(env.observation_space), env, seed=seed, device=device, **_arguments(recipe)
-            )
+            arguments = getattr(algorithm, "recipe_arguments", {}) | _arguments(recipe)
+            return algorithm(_policy(env.observation_space), env, seed=seed, device=device, **arguments)
     except (AssertionError, MemoryError, RuntimeError, TypeError, ValueError) as error:
         env.close()
         if isinstance(error, InputError):

@@ -17,7 +17,7 @@ from drive_risk.tables import merge
 
 RECIPES = ("quick", "full")
 FULL_FACTOR = 4  # times the steps of `quick`, where a scenario has no `full` recipe
-_SET_BY_THE_RUN = {"self", "policy", "env", "seed", "device", "verbose", "_init_setup_model"}
+_SET_BY_THE_RUN = {"self", "policy", "env", "seed", "device", "verbose", "defaults", "_init_setup_model"}
 
 
 class Sizes(NamedTuple):
@@ -126,7 +126,7 @@ def own_defaults(agent: str) -> dict[str, Any]:
         parameter.name: parameter.default
         for parameter in _parameters(agent, package="drive_risk").values()
         if isinstance(parameter.default, str | int | float)
-    }
+    } | getattr(agent_class(agent), "recipe_defaults", {})
 
 
 def as_text(flat: Mapping[str, Any]) -> dict[str, str]:

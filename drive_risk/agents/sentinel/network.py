@@ -22,7 +22,7 @@ NEW_ATOM_HANDICAP = 4.0
 
 
 class MemberLinear(nn.Module):
-    """One linear layer per member: [batch, members or 1, inputs] -> [batch, members, outputs]."""
+    """One linear layer per member: [members, batch, inputs] -> [members, batch, outputs]."""
 
     def __init__(self, n_members: int, inputs: int, outputs: int) -> None:
         super().__init__()
@@ -31,7 +31,7 @@ class MemberLinear(nn.Module):
         self.bias = nn.Parameter(torch.empty(n_members, 1, outputs).uniform_(-bound, bound))
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return torch.einsum("bmi,mio->bmo", inputs, self.weight) + self.bias[:, 0]
+        return torch.baddbmm(self.bias, inputs, self.weight)
 
 
 class EnsembleNetwork(BasePolicy):
@@ -81,13 +81,14 @@ class EnsembleNetwork(BasePolicy):
         self.register_load_state_dict_post_hook(EnsembleNetwork._lay_atoms)
 
     def logits(self, obs: PyTorchObs) -> Tensor:
-        """[batch, members, actions, atoms]"""
+        """[members, batch, actions, atoms]"""
         shared = self.trunk(self.extract_features(obs, self.features_extractor))
-        return self.head(self.branches(shared[:, None])).unflatten(-1, (self.n_actions, self.n_atoms))
+        hidden = self.branches(shared.expand(self.n_members, -1, -1))
+        return self.head(hidden).view(self.n_members, -1, self.n_actions, self.n_atoms)
 
     def distributions(self, obs: PyTorchObs) -> Returns:
         """Each member's distribution of each action's return."""
-        log_probs = self.logits(obs).transpose(1, 2).log_softmax(-1)
+        log_probs = self.logits(obs).log_softmax(-1).permute(1, 2, 0, 3)
         return Returns(self.atoms, log_probs.exp(), log_probs, read_threshold(obs) if self.static else None)
 
     def forward(self, obs: PyTorchObs) -> Tensor:

@@ -16,7 +16,7 @@ from stable_baselines3.common.type_aliases import Schedule
 from stable_baselines3.dqn.policies import DQNPolicy
 
 from drive_risk.agents.sentinel.network import EnsembleNetwork
-from drive_risk.agents.sentinel.rule import RiskRule
+from drive_risk.agents.sentinel.rule import RiskRule, Scorer
 from drive_risk.errors import InputError
 from drive_risk.wrappers.threshold import Observation, has_threshold, space_with_threshold
 
@@ -75,7 +75,7 @@ class SentinelPolicy(DQNPolicy):
     ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
         return self.best_actions(observation, self.q_net.rule), state
 
-    def best_actions(self, observation: Observation, rule: RiskRule) -> np.ndarray:
+    def best_actions(self, observation: Observation, rule: Scorer) -> np.ndarray:
         """The action that `rule` scores best, for one observation or for each of a batch."""
         if self.q_net.training:
             self.set_training_mode(False)

@@ -1,5 +1,6 @@
 """How an ensemble's return distributions become one score per action."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -20,6 +21,9 @@ class Returns(NamedTuple):
     log_probs: Tensor
     threshold: Tensor | None
     """[batch], where observations show one: the expected shortfall below it replaces the aleatory measure."""
+
+
+Scorer = Callable[[Returns], Tensor]  # gives each action a score, [batch, actions]
 
 
 class ActionRisks(NamedTuple):
@@ -59,3 +63,9 @@ class RiskRule:
         pairs = [(Mean(), Mean()), (self.aleatory, Mean()), (Mean(), self.epistemic)]
         parts = [RiskRule(*pair, self.ftrl_lambda)(returns._replace(threshold=None)) for pair in pairs]
         return [*parts, self(returns)]
+
+
+def best_of(draws: float, returns: Returns) -> Tensor:
+    """The expected best of `draws` returns from the members' mixture, whose CDF is F^draws; the mean at 1."""
+    atoms, cdf = returns.atoms, returns.probs.mean(-2).cumsum(-1)
+    return atoms[-1] - cdf[..., :-1].pow(draws) @ atoms.diff()

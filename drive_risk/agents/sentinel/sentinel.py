@@ -1,8 +1,9 @@
 """SENTINEL-K (Eriksson's thesis, Algorithm 3) as a stable-baselines3 algorithm."""
 
 import warnings
+from functools import partial
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -14,20 +15,30 @@ from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedul
 from stable_baselines3.common.utils import LinearSchedule, get_parameters_by_name
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize, unwrap_vec_normalize
 
+from drive_risk.agents.encoders import RescalingEncoder
 from drive_risk.agents.sentinel.buffer import MaskedDictReplayBuffer, MaskedReplayBuffer
+from drive_risk.agents.sentinel.defaults import (
+    GENERAL,
+    NAMES,
+    driving_policy,
+    driving_settings,
+    scaled_settings,
+    shows_vehicles,
+)
 from drive_risk.agents.sentinel.network import EnsembleNetwork
 from drive_risk.agents.sentinel.policies import CnnPolicy, MlpPolicy, MultiInputPolicy, SentinelPolicy
-from drive_risk.agents.sentinel.rule import ActionRisks, Returns, RiskRule
+from drive_risk.agents.sentinel.rule import ActionRisks, Returns, RiskRule, Scorer, best_of
 from drive_risk.agents.sentinel.static import StaticEnv
 from drive_risk.agents.sentinel.update import Learner
-from drive_risk.errors import InputError
-from drive_risk.limits import SETTINGS, check_count, check_setting, check_version
+from drive_risk.errors import InputError, unknown_name
+from drive_risk.limits import SETTINGS, check_count, check_setting, check_share, check_version
 from drive_risk.risk import CVaR, Mean, RiskSpec, parse_risk
+from drive_risk.wrappers.parking import REMEDY, Parked, ParkingWatch
 from drive_risk.wrappers.static_cvar import ShowThreshold
 from drive_risk.wrappers.threshold import Observation, Observer, ThresholdSearch
 
-FORMAT_VERSION = 1
-UPDATES_PER_TARGET_SYNC = 100
+FORMAT_VERSION = 2
+OPTIMISTIC_DRAWS = 4  # at the start of `learn`, an action counts as the best of this many tries
 # The settings that are held to the ranges in `limits.SETTINGS`, at construction and after loading.
 COUNTS = ("n_members", "n_atoms", "n_steps", "batch_size", "buffer_size")
 NUMBERS = (
@@ -39,16 +50,19 @@ NUMBERS = (
 class Sentinel(DQN):
     """An ensemble of categorical return distributions that acts on composite risk.
 
-    Takes `DQN`'s arguments, and these. Those that default to None are scaled to the number of envs.
+    Takes `DQN`'s arguments, and these. Those left at None take the value in `defaults`.
 
+    :param defaults: "driving" or "general"; "auto" is the first if the observation is a table of vehicles.
     :param aleatory_risk: the measure of each member's return distribution.
     :param epistemic_risk: the measure of those results across the members.
     :param target_aleatory_risk: chooses the next action in targets; by default the one that acts.
     :param target_epistemic_risk: likewise.
     :param objective: "composite" is greedy on the measures at each step. "static" maximises the CVaR of
         the whole episode's return, at the level of `aleatory_risk`.
-    :param neutral_fraction: the first part of `learn` acts and bootstraps on the mean. A learner that fears
-        risk from its first step may never find out that a manoeuvre can succeed.
+    :param neutral_fraction: the first part of `learn` acts and bootstraps without the measures. A learner
+        that fears risk from its first step may never find out that a manoeuvre can succeed.
+    :param optimistic_fraction: within that part, the first part of `learn` seeks risk, less and less, before
+        the mean takes over. Crashes then do not hide a success that is still rare.
     :param v_min: with `v_max`, fixes the range of the atoms, which otherwise grows to cover the returns.
     :param mask_probability: the share of the transitions that each member learns from.
     :param ftrl_lambda: how strongly members far from the average are discounted; 0 weighs all equally.
@@ -60,62 +74,79 @@ class Sentinel(DQN):
         "CnnPolicy": CnnPolicy,
         "MultiInputPolicy": MultiInputPolicy,
     }
+    # What a recipe means by leaving an argument out, whatever its scenario.
+    recipe_defaults: ClassVar[dict[str, Any]] = GENERAL
+    recipe_arguments: ClassVar[dict[str, Any]] = {"defaults": "general"}
     policy: SentinelPolicy
     q_net: EnsembleNetwork  # type: ignore[assignment]
     q_net_target: EnsembleNetwork  # type: ignore[assignment]
+    aleatory_risk: RiskSpec
+    epistemic_risk: RiskSpec
+    neutral_fraction: float
+    optimistic_fraction: float
+    n_atoms: int
+    mask_probability: float
+    _scaled: dict[str, Any]  # the settings that `_scale` filled in
     _logged_at: int
 
     def __init__(
         self,
         policy: str | type[SentinelPolicy],
         env: GymEnv | str,
-        learning_rate: float | Schedule = 1e-3,
+        learning_rate: float | Schedule | None = None,
         *,
-        aleatory_risk: RiskSpec = "cvar:0.25",
-        epistemic_risk: RiskSpec = "cvar:0.25",
+        defaults: str = "auto",
+        aleatory_risk: RiskSpec | None = None,
+        epistemic_risk: RiskSpec | None = None,
         target_aleatory_risk: RiskSpec | None = None,
         target_epistemic_risk: RiskSpec | None = None,
         objective: str = "composite",
-        neutral_fraction: float = 0.4,
+        neutral_fraction: float | None = None,
+        optimistic_fraction: float | None = None,
         n_members: int = 4,
-        n_atoms: int = 51,
+        n_atoms: int | None = None,
         v_min: float | None = None,
         v_max: float | None = None,
-        mask_probability: float = 0.5,
+        mask_probability: float | None = None,
         ftrl_lambda: float = 1.0,
-        transitions_per_update: float = 8,
-        batch_size: int = 128,
+        transitions_per_update: float | None = None,
+        batch_size: int | None = None,
+        gamma: float | None = None,
+        n_steps: int | None = None,
         learning_starts: int | None = None,
         train_freq: int | tuple[int, str] | None = None,
         gradient_steps: int | None = None,
         target_update_interval: int | None = None,
-        exploration_fraction: float = 0.25,
+        exploration_fraction: float | None = None,
         exploration_final_eps: float = 0.01,
         _init_setup_model: bool = True,
         **dqn_arguments: Any,
     ) -> None:
         super().__init__(
-            policy,
-            env,
-            learning_rate,
-            batch_size=batch_size,
-            exploration_fraction=exploration_fraction,
-            exploration_final_eps=exploration_final_eps,
-            _init_setup_model=False,
-            **dqn_arguments,
+            policy, env, exploration_final_eps=exploration_final_eps, _init_setup_model=False, **dqn_arguments
         )
-        vars(self).update(
+        vars(self).update(  # each is None until `_setup_model` fills it in
+            learning_rate=learning_rate,
+            aleatory_risk=aleatory_risk,
+            epistemic_risk=epistemic_risk,
+            neutral_fraction=neutral_fraction,
+            optimistic_fraction=optimistic_fraction,
+            n_atoms=n_atoms,
+            mask_probability=mask_probability,
+            transitions_per_update=transitions_per_update,
+            batch_size=batch_size,
+            gamma=gamma,
+            n_steps=n_steps,
             learning_starts=learning_starts,
             train_freq=train_freq,
             gradient_steps=gradient_steps,
             target_update_interval=target_update_interval,
+            exploration_fraction=exploration_fraction,
         )
-        self.format_version = FORMAT_VERSION
-        self.aleatory_risk, self.epistemic_risk = aleatory_risk, epistemic_risk
+        self.format_version, self.defaults, self._has_defaults = FORMAT_VERSION, defaults, False
         self.target_aleatory_risk, self.target_epistemic_risk = target_aleatory_risk, target_epistemic_risk
-        self.objective, self.neutral_fraction, self.ftrl_lambda = objective, neutral_fraction, ftrl_lambda
-        self.n_members, self.n_atoms, self.v_min, self.v_max = n_members, n_atoms, v_min, v_max
-        self.mask_probability, self.transitions_per_update = mask_probability, transitions_per_update
+        self.objective, self.ftrl_lambda = objective, ftrl_lambda
+        self.n_members, self.v_min, self.v_max = n_members, v_min, v_max
         if _init_setup_model:
             self._setup_model()
 
@@ -183,6 +214,21 @@ class Sentinel(DQN):
         actions = self.policy.best_actions(observation, self.q_net.rule)
         return (actions if deterministic else self._explore(actions)), state
 
+    def learn(
+        self,
+        total_timesteps: int,
+        callback: MaybeCallback = None,
+        log_interval: int = 4,
+        tb_log_name: str = "DQN",
+        reset_num_timesteps: bool = True,
+        progress_bar: bool = False,
+    ) -> Self:
+        """`DQN.learn`, with a `Parked` warning if most of its last episodes timed out or crawled."""
+        super().learn(total_timesteps, callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar)
+        if how := self._parking.verdict():
+            warnings.warn(f"Sentinel ended its training parked: {how}; {REMEDY}", Parked, stacklevel=2)
+        return self
+
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
         assert self.replay_buffer is not None
         self.policy.set_training_mode(True)
@@ -214,18 +260,22 @@ class Sentinel(DQN):
             )
         return rule
 
-    def _while_learning(self, rule: RiskRule) -> RiskRule:
-        is_early = 1 - self._current_progress_remaining < self.neutral_fraction
-        return RiskRule(Mean(), Mean(), ftrl_lambda=0) if is_early else rule
+    def _while_learning(self, rule: RiskRule) -> Scorer:
+        done = 1 - self._current_progress_remaining
+        if done >= self.neutral_fraction:
+            return rule
+        if done < (end := min(self.optimistic_fraction, self.neutral_fraction)):
+            return partial(best_of, OPTIMISTIC_DRAWS ** (1 - done / end))
+        return RiskRule(Mean(), Mean(), ftrl_lambda=0)
 
     def _setup_model(self) -> None:
         """In place of DQN's, which builds the policy and the buffer only from attributes that are saved."""
+        self._fill_in_defaults()
         self._check_settings()
-        scaled = self._scale_to_envs()
+        self._scaled, self._logged_at = {}, -1
+        self._scale(self._total_timesteps)
         self._setup_lr_schedule()
         self.set_random_seed(self.seed)
-        self._convert_train_freq()
-        self._scaled, self._logged_at = {name: getattr(self, name) for name in scaled}, -1
         epsilons = self.exploration_initial_eps, self.exploration_final_eps
         self.exploration_schedule = LinearSchedule(*epsilons, self.exploration_fraction)
 
@@ -243,10 +293,32 @@ class Sentinel(DQN):
         self._show_threshold()
         self.set_risk()
 
-    def _check_settings(self) -> None:
+    def _fill_in_defaults(self) -> None:
         check_version("this Sentinel", self.format_version, FORMAT_VERSION)
+        if self.format_version == 1:  # which had one set
+            self.format_version, self.defaults = FORMAT_VERSION, "general"
+        if self.defaults not in NAMES:
+            raise unknown_name("set of defaults", self.defaults, NAMES)
+        if self.defaults == "auto":
+            self.defaults = "driving" if shows_vehicles(self.env) else "general"
+        if self.defaults == "general":
+            self._fill_in(GENERAL)
+        elif not self._has_defaults:  # a loaded model has, and may lack the env that they came from
+            self.policy_kwargs = driving_policy(self)
+            self._fill_in(driving_settings(self))
+        self._has_defaults = True
+
+    def _fill_in(self, settings: dict[str, Any]) -> list[str]:
+        """Take those of `settings` that are still None, and name them."""
+        missing = {name: value for name, value in settings.items() if getattr(self, name) is None}
+        vars(self).update(missing)
+        return list(missing)
+
+    def _check_settings(self) -> None:
         for name in COUNTS:
-            check_count(name, getattr(self, name), int(SETTINGS[name][0]), SETTINGS[name][1])
+            if (count := getattr(self, name)) is not None:
+                check_count(name, count, int(SETTINGS[name][0]), SETTINGS[name][1])
+        check_share("optimistic_fraction", self.optimistic_fraction)
         for name in NUMBERS:
             value = getattr(self, name)
             if not isinstance(value, Real | None):
@@ -289,20 +361,15 @@ class Sentinel(DQN):
             self.env, self._last_obs = StaticEnv(given, self.search), None
             self._vec_normalize_env = self._vec_normalize_env and self.env  # type: ignore[assignment]
 
-    def _scale_to_envs(self) -> list[str]:
-        """Fill in and name the settings left at None. They are not saved, so each load scales them anew."""
-        stride = self.transitions_per_update
-        steps = self.train_freq or max(round(stride / self.n_envs), 1)
-        collected = self.n_envs * (steps if isinstance(steps, int) else steps[0])
-        defaults = {
-            "learning_starts": max(100, 4 * self.n_envs),
-            "train_freq": steps,
-            "gradient_steps": max(round(collected / stride), 1),
-            "target_update_interval": max(round(UPDATES_PER_TARGET_SYNC * stride), self.n_envs),
-        }
-        missing = {name: value for name, value in defaults.items() if getattr(self, name) is None}
-        vars(self).update(missing)
-        return list(missing)
+    def _scale(self, total_timesteps: int) -> None:
+        """Fit the settings left at None to the envs and the run. They are not saved."""
+        vars(self).update(dict.fromkeys(self._untouched()))
+        names = self._fill_in(scaled_settings(self, total_timesteps))
+        self._convert_train_freq()
+        self._scaled = {name: getattr(self, name) for name in names}
+
+    def _untouched(self) -> list[str]:
+        return [name for name, value in self._scaled.items() if getattr(self, name) == value]
 
     def _setup_learn(
         self,
@@ -314,7 +381,24 @@ class Sentinel(DQN):
     ) -> tuple[int, BaseCallback]:
         # The envs may be reset here, and a callback may have stopped the last run between two transitions.
         self._cut_returns(True)
-        return super()._setup_learn(total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar)
+        self._scale(total_timesteps + (0 if reset_num_timesteps else self.num_timesteps))
+        ready = super()._setup_learn(
+            total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar
+        )
+        assert self.env is not None
+        self._parking = ParkingWatch(self.env)
+        self._follow_normalizer()
+        return ready
+
+    def _update_info_buffer(self, infos: list[dict[str, Any]], dones: Any = None) -> None:
+        super()._update_info_buffer(infos, dones)
+        self._parking.step(infos, dones)
+        self._follow_normalizer()
+
+    def _follow_normalizer(self) -> None:
+        for encoder in (self.q_net.features_extractor, self.q_net_target.features_extractor):
+            if self._vec_normalize_env and isinstance(encoder, RescalingEncoder):
+                encoder.undo(self._vec_normalize_env)
 
     def _sample_action(
         self, learning_starts: int, action_noise: Any = None, n_envs: int = 1
@@ -344,8 +428,8 @@ class Sentinel(DQN):
         return self.q_net.distributions(obs), slice(None) if is_batch else 0
 
     def _excluded_save_params(self) -> list[str]:
-        untouched = [name for name, value in self._scaled.items() if getattr(self, name) == value]
-        return [*super()._excluded_save_params(), *untouched, "_scaled", "_learner", "search"]
+        rebuilt = ["_scaled", "_learner", "_parking", "search"]
+        return [*super()._excluded_save_params(), *self._untouched(), *rebuilt]
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
         state_dicts, tensors = super()._get_torch_save_params()

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from drive_risk.agents.sentinel.policies import SentinelPolicy
-from drive_risk.agents.sentinel.rule import RiskRule
+from drive_risk.agents.sentinel.rule import Scorer
 from drive_risk.agents.sentinel.support import Backup, covering_range, first_range, project
 from drive_risk.errors import InputError
 
@@ -27,7 +27,7 @@ class Learner:
             self._set_range(v_min, v_max)
 
     def update(
-        self, samples: Any, rule: RiskRule, gamma: float, max_grad_norm: float, n_updates: int
+        self, samples: Any, rule: Scorer, gamma: float, max_grad_norm: float, n_updates: int
     ) -> Tensor:
         """Take one step on a replay buffer's samples, and return the members' mean cross-entropy."""
         online, optimizer = self.policy.q_net, self.policy.optimizer
@@ -38,7 +38,7 @@ class Learner:
             targets = project(backup.returns[:, None], backup.probs, online.atoms)
 
         actions = samples.actions.long().flatten()
-        taken = online.logits(samples.observations)[torch.arange(len(actions)), :, actions]
+        taken = online.logits(samples.observations).transpose(0, 1)[torch.arange(len(actions)), :, actions]
         cross_entropy = -(targets * taken.log_softmax(-1)).sum(-1)
         # Each member averages over its own transitions. Other buffers than ours store no masks.
         masks = samples.masks if hasattr(samples, "masks") else torch.ones_like(cross_entropy)
@@ -49,7 +49,7 @@ class Learner:
         optimizer.step()
         return loss.detach()
 
-    def _backup(self, samples: Any, rule: RiskRule, gamma: float) -> Backup:
+    def _backup(self, samples: Any, rule: Scorer, gamma: float) -> Backup:
         """Each member's own distribution after the one action that `rule` picks on the target ensemble."""
         target = self.policy.q_net_target
         if not math.isfinite(samples.rewards.sum().item()):
