@@ -3,7 +3,6 @@
 import math
 import warnings
 from collections import deque
-from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepR
 
 from drive_risk.errors import InputError
 from drive_risk.limits import check_version
+from drive_risk.wrappers.parking import ParkingWatch, road_config, timed_out
 
 FORMAT_VERSION = 1
 MIN_RATE = 1e-4
@@ -31,10 +31,13 @@ class RateOutOfReach(UserWarning):
 class _Window:
     """Whether each of the last `size` episodes crashed."""
 
-    def __init__(self, size: int, marks: Iterable[bool] = ()) -> None:
+    def __init__(self, size: int, marks: str = "") -> None:
         self.size = size
-        self.marks = deque(marks, size)
+        self.marks = deque((mark == "1" for mark in marks), size)
         self.collisions = sum(self.marks)
+
+    def __str__(self) -> str:
+        return "".join("01"[crashed] for crashed in self.marks)
 
     @property
     def rate(self) -> float:
@@ -49,8 +52,8 @@ class _Window:
 
 def _steers_freely(venv: VecEnv) -> bool:
     """Meta-actions cannot leave the road, though highway-env says so where they cut a roundabout's corner."""
-    config = venv.get_attr("config", 0)[0] if venv.has_attr("config") else None
-    return not (isinstance(config, Mapping) and config.get("action", {}).get("type") == "DiscreteMetaAction")
+    config = road_config(venv)
+    return not (config and config["action"]["type"] == "DiscreteMetaAction")
 
 
 class CollisionBudget(VecEnvWrapper):
@@ -61,6 +64,9 @@ class CollisionBudget(VecEnvWrapper):
     The penalty is s·(exp(u) − 1), where s is the mean absolute return so far, so that rewards may have any
     scale. Each finished episode adds clip(recent rate / `rate` − 1, −1, 1) / `patience` to u, which stays
     between no penalty and 100 s. The clip keeps an untrained policy's crashes from winding the penalty up.
+
+    An episode that times out is charged what an attempt costs on average: the penalty times the collision
+    rate of the recent episodes that did not time out. So it pays to choose gaps better, but not to give up.
 
     Once the penalty passes 6 s, all rewards are divided by penalty / 6 s. That keeps the best policy,
     and reaches learners such as DQN, whose Huber loss takes a rare, large penalty for an outlier.
@@ -90,6 +96,8 @@ class CollisionBudget(VecEnvWrapper):
         self._warned = False
         self._steering = _Window(math.ceil(STEERING_COLLISIONS / self.rate))
         self._judging = _Window(math.ceil(JUDGING_COLLISIONS / self.rate))
+        self._attempts = _Window(self._steering.size)  # the episodes that did not time out
+        self._parking = ParkingWatch(venv)
         self._returns = np.zeros(self.num_envs)
         self._steered = _steers_freely(venv)
         self._strayed = np.zeros(self.num_envs, bool)
@@ -115,6 +123,8 @@ class CollisionBudget(VecEnvWrapper):
             verdict = "is out of reach: train longer, explore less or ask for a higher rate"
         elif self._exceeded():
             verdict = "is not met yet: train longer or lower `patience`"
+        elif how := self._parking.verdict():
+            verdict = f"is not met, since the policy is parked: {how}"
         elif len(self._judging.marks) < self._judging.size:
             verdict = "cannot be judged from so few episodes"
         else:
@@ -126,11 +136,13 @@ class CollisionBudget(VecEnvWrapper):
 
     def reset(self) -> VecEnvObs:
         self._returns[:], self._strayed[:] = 0, False
+        self._parking.restart()
         return self.venv.reset()
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, dones, infos = self.venv.step_wait()
         self._returns += rewards
+        self._parking.step(infos, dones)
         rewards, penalty = rewards.copy(), self.penalty
         divisor = max(math.expm1(self._level) / LARGEST_CHARGE, 1.0)
         if self._steered:
@@ -141,7 +153,11 @@ class CollisionBudget(VecEnvWrapper):
                 raise InputError("CollisionBudget needs info['crashed'] on the last step of every episode")
             left_road = info["outcome"] == "offroad" if "outcome" in info else self._strayed[slot]
             crashed = bool(info["crashed"] or left_road)
-            rewards[slot] -= penalty * crashed
+            if timed_out(info) and not crashed:
+                rewards[slot] -= penalty * self._attempts.rate
+            else:
+                rewards[slot] -= penalty * crashed
+                self._attempts.add(crashed)
             info["collision_penalty"] = penalty
             self._record(crashed, float(self._returns[slot]))
         self._returns[dones], self._strayed[dones] = 0, False
@@ -152,23 +168,26 @@ class CollisionBudget(VecEnvWrapper):
 
     def state_dict(self) -> dict[str, Any]:
         """Return what has been learned, as plain values."""
+        optional = {"attempts": str(self._attempts), "parking": list(self._parking.recent)}
         return {
             "version": FORMAT_VERSION,
             "level": self._level,
             "episodes": self._episodes,
             "typical_return": self._typical_return,
             "strained": self._strained,
-            "window": "".join("01"[crashed] for crashed in self._judging.marks),
-        }
+            "window": str(self._judging),
+        } | {key: value for key, value in optional.items() if value}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Go on from a `state_dict`."""
         check_version("this CollisionBudget state", state["version"], FORMAT_VERSION)
         self._level, self._typical_return = float(state["level"]), float(state["typical_return"])
         self._episodes, self._strained = int(state["episodes"]), int(state["strained"])
-        marks = [mark == "1" for mark in state["window"]]
-        self._steering = _Window(self._steering.size, marks)
-        self._judging = _Window(self._judging.size, marks)
+        self._steering = _Window(self._steering.size, state["window"])
+        self._judging = _Window(self._judging.size, state["window"])
+        self._attempts = _Window(self._attempts.size, state.get("attempts", ""))
+        self._parking.recent.clear()
+        self._parking.recent.extend(map(tuple, state.get("parking", ())))
 
     def _record(self, crashed: bool, episode_return: float) -> None:
         self._episodes += 1

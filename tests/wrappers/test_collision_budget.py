@@ -118,3 +118,21 @@ def test_a_trip_over_the_grass_counts_as_a_collision(plain):
         venv.step(np.zeros((1, 2)))
     assert venv.recent_rate == 0.5
     assert venv.penalty > 0
+
+
+class Junction(Dare):
+    """To refuse the dare is to time out."""
+
+    def step(self, action):
+        *rest, info = super().step(action)
+        return *rest, info | {"outcome": "collision" if info["crashed"] else ["timeout", "success"][action]}
+
+
+def test_giving_up_costs_what_an_attempt_does_on_average():
+    venv, actions, charges = CollisionBudget(DummyVecEnv([Junction] * 16), 0.02, 500), np.arange(16) % 2, []
+    venv.seed(0)
+    venv.reset()
+    for _ in range(60):
+        _, rewards, _, infos = venv.step(actions)
+        charges.append((actions - rewards) / (infos[0]["collision_penalty"] or 1))
+    assert np.reshape(charges[20:], (-1, 2)).mean(0) == pytest.approx([0.4, 0.4], abs=0.06)
