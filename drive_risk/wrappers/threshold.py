@@ -42,6 +42,10 @@ GROUPS = 8
 SMALLEST_GROUP_TAIL = 20
 # The level falls from 1 to alpha over these first episodes, or the learner might never see a success.
 ANNEALING_EPISODES = 500
+# A learner gains nothing past its threshold, so one at its present quantile would hold it there. While its
+# CVaR rises from the older half of the episodes to the newer, thresholds run ahead by this many such rises,
+# and at most by the range of the returns.
+LEAD = 20
 
 
 def utility(returns: Numbers, threshold: Numbers) -> Numbers:
@@ -114,13 +118,13 @@ class ThresholdSearch:
 
     Moving b to the alpha-quantile of the returns never lowers the objective, but can stall at a local
     optimum. So episodes also start from thresholds across the range of returns, and b moves to the
-    quantile of whichever group of starts gave the best CVaR.
+    quantile of whichever group of starts gave the best CVaR, and beyond it while the learner improves.
     """
 
     def __init__(self, alpha: float, gamma: float) -> None:
         check_fraction("gamma", gamma, allow_one=True)
         self.alpha, self.gamma = CVaR(alpha).alpha, gamma
-        self.best = 0.0
+        self.best = self._lead = 0.0
         self.n_episodes = 0
         self._history = np.empty((0, 2))  # a start and a return per row
         self._pending: list[tuple[float, float]] = []
@@ -134,7 +138,7 @@ class ThresholdSearch:
     def draw(self, count: int) -> np.ndarray:
         """Starting thresholds for `count` training episodes."""
         returns = self._history[:, 1] if len(self._history) else [self.best]
-        anywhere = np.random.uniform(np.min(returns), np.max(returns), count)
+        anywhere = np.random.uniform(np.min(returns), np.max(returns), count) + self._lead
         return np.where(np.random.random(count) < EXPLORING_SHARE, anywhere, self.best)
 
     def record(self, starts: np.ndarray, returns: np.ndarray) -> None:
@@ -178,7 +182,19 @@ class ThresholdSearch:
         group = np.digitize(starts, np.linspace(starts.min(), starts.max(), GROUPS + 1)[1:-1])
         groups = [returns[group == index] for index in range(GROUPS)]
         large = [found for found in groups if len(found) * level >= SMALLEST_GROUP_TAIL] or [returns]
-        self.best = VaR(level)(max(large, key=lambda found: CVaR(level)(found).item())).item()
+        self._lead = min(LEAD * _rise(returns, self.alpha), float(np.ptp(returns)))
+        self.best = VaR(level)(max(large, key=lambda found: CVaR(level)(found).item())).item() + self._lead
+
+
+def _rise(returns: np.ndarray, alpha: float) -> float:
+    """How far the CVaR of the second half of `returns` surely lies above that of the first."""
+    if len(returns) * alpha < SMALLEST_GROUP_TAIL / 2:
+        return 0.0
+    # Each half as terms whose mean is its CVaR, which gives a standard error too.
+    halves = [(half, VaR(alpha)(half).item()) for half in np.array_split(returns, 2)]
+    older, newer = (quantile + (half - quantile).clip(max=0) / alpha for half, quantile in halves)
+    error = np.sqrt(older.var() / len(older) + newer.var() / len(newer))
+    return max(float(newer.mean() - older.mean() - 2 * error), 0.0)
 
 
 def saved_search(space: spaces.Space) -> ThresholdSearch | None:

@@ -74,7 +74,21 @@ def test_a_model_that_holds_no_threshold_is_refused_until_its_env_is_given_one(t
     model.save(tmp_path / "model")
     with pytest.raises(InputError, match="wrapped alike"):
         drive(PPO.load(tmp_path / "model"))
-    with pytest.raises(InputError, match="load_state_dict"):
+    with pytest.raises(InputError, match="take_over"):
         drive(PPO.load(tmp_path / "model", fresh))
     fresh.load_state_dict(trained.state_dict())
     assert drive(PPO.load(tmp_path / "model", fresh)).equals(drive(model))
+
+
+def test_the_threshold_does_not_hold_back_a_learner_that_reaches_for_it():
+    """This learner gains a little with each batch, as far as its threshold asks for more than it gets."""
+    rng, search, skill = np.random.default_rng(0), ThresholdSearch(0.25, 1.0), 20.0
+    np.random.seed(0)
+    for _ in range(400):
+        starts, returns = search.draw(10), skill * rng.uniform(0.5, 1.5, 10)
+        search.record(starts, returns)
+        skill = min(skill * (1 + 0.02 * np.mean(starts > returns)), 500)
+    assert skill == 500
+    for _ in range(600):  # once it has stopped improving, the threshold is the quantile again
+        search.record(search.draw(10), rng.uniform(250, 750, 10))
+    assert search.best == pytest.approx(375, abs=25)
