@@ -1,8 +1,9 @@
 """Measures the scripted drivers, searches for a fixed overtaking schedule, and draws the presets.
 
-python benchmarks/presets.py
+python benchmarks/presets.py [PRESET ...]
 """
 
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,14 @@ from drive_risk.envs.batch import Batch
 from drive_risk.envs.scenario_files import preset_names
 from drive_risk.envs.task import RUNNING, SUCCESS
 
-PICTURES = {"intersection": (7, 6), "overtaking": (1, 6), "highway": (2, 8)}  # seed, step
+PICTURES = {  # seed, step
+    "intersection": (7, 6),
+    "overtaking": (1, 6),
+    "highway": (2, 8),
+    "highway-dense": (3, 4),
+    "merge": (0, 6),
+    "roundabout": (2, 2),
+}
 
 
 def schedule_success(batch, schedules, seeds):
@@ -52,9 +60,10 @@ def draw(name, seed, steps):
 
 
 if __name__ == "__main__":
-    for name, moment in PICTURES.items():
-        draw(name, *moment)
-    for name in preset_names():
+    names = sys.argv[1:] or preset_names()
+    for name in names:
+        if name in PICTURES:
+            draw(name, *PICTURES[name])
         for baseline in BASELINES:
             result = evaluate(baseline, name, episodes=10_000)
             rate = result.collision_rate
@@ -63,4 +72,5 @@ if __name__ == "__main__":
                 f"| {result.success_rate.value:.1%} | {result.mean_speed.value:.1f} "
                 f"| {result.mean_return.value:.2f} |"
             )
-    print(f"best fixed overtaking schedule: {best_schedule_success():.1%} success")
+    if "overtaking" in names:
+        print(f"best fixed overtaking schedule: {best_schedule_success():.1%} success")

@@ -36,11 +36,13 @@ def test_a_good_driver_copes_where_a_reckless_one_crashes(scenario, collisions, 
     assert competent.mean_return.value > max(cautious.mean_return.value, reckless.mean_return.value) + 0.5
 
 
-@pytest.mark.parametrize("scenario", ["merge", "roundabout", "highway-dense"])
-def test_every_traffic_parameter_changes_the_episodes(scenario):
+@pytest.mark.parametrize(("scenario", "rate"), [("merge", 0.7), ("roundabout", 1), ("highway-dense", 1)])
+def test_every_traffic_parameter_changes_the_episodes(scenario, rate):
+    """At the `rate`, there is room to change lanes."""
+
     def views(**traffic):
         batch = Batch(scenario, 64)
-        batch.reset(seeds=range(64), traffic={"arrival_rate": 0.7} | traffic)  # with room to change lanes
+        batch.reset(seeds=range(64), traffic={"arrival_rate": rate} | traffic)
         return [batch.step([batch.action_names.index("SLOWER")] * 64).obs for _ in range(12)]
 
     changes = {"time_gap": 0.8, "acceleration": 5, "speed": 1.2, "politeness": 1, "arrival_rate": 2}

@@ -33,8 +33,7 @@ MERGING_FROM, RAMP_END, FINISH = 230.0, 310.0, 370.0  # m along x
 MAIN_CARS = ((90.0, 29.0), (70.0, 31.0), (5.0, 31.5))  # their mean places and speeds
 MERGE_SPEED = 30.0  # m/s: the ego's at the start, and the one that the car on the ramp wants
 
-# Of the scripted drivers, who number the lanes from the left:
-RIGHT_LANE = 1
+# Of the scripted drivers:
 SPEED_LIMIT = 20.0  # m/s, to which faster cars ahead will brake
 DISTANCE, REACTION = 9.0, 1.5  # m and s behind the next car
 RUN_UP = 15.0  # m before the ramp's end at which to wait
@@ -106,15 +105,15 @@ def _ahead_of(ego: Columns, cars: Columns) -> Columns:
 
 def merge_blindly(cockpit: Cockpit) -> np.ndarray:
     """Leave the ramp as soon as it allows, at top speed."""
-    merging = (cockpit.lane > RIGHT_LANE) & (cockpit.ego["x"] > MERGING_FROM)
+    merging = (cockpit.lane > cockpit.road.right_lane) & (cockpit.ego["x"] > MERGING_FROM)
     return np.where(merging, cockpit.action["LANE_LEFT"], cockpit.fastest())
 
 
 def accept_gaps(cockpit: Cockpit) -> np.ndarray:
     """On the ramp, draw level with the middle of a gap and turn into it. Then follow the car ahead."""
     x, cockpit.cars = cockpit.ego["x"], _ahead_of(cockpit.ego, cockpit.cars)
-    cars, room, on_ramp = cockpit.cars, ROOM * cockpit.gap, cockpit.lane > RIGHT_LANE
-    beside = cockpit.present & cockpit.on_lane(RIGHT_LANE)
+    cars, room, on_ramp = cockpit.cars, ROOM * cockpit.gap, cockpit.lane > cockpit.road.right_lane
+    beside = cockpit.present & cockpit.on_lane(cockpit.road.right_lane)
     seconds = CHANGE_TIME + CHANGE_LENGTH / np.maximum(cockpit.speed, 2)
     turning = on_ramp & (x > MERGING_FROM) & ~(beside & cockpit.alongside(room, seconds[:, None])).any(1)
 
@@ -190,6 +189,11 @@ class Merge(Road):
     def infos(self, facts: np.ndarray, actions: list[Any]) -> list[Info]:
         return term_infos(facts, actions, self.terms(facts, actions))
 
+    @property
+    def right_lane(self) -> int:
+        """The lane beside the ramp, counted from the left."""
+        return self.config.get("lanes_count", MAIN_LANES) - 1
+
     @classmethod
     def view_scale(cls) -> np.ndarray:
         """As on a straight road, but for x, which also tells how much of the ramp is left."""
@@ -200,7 +204,7 @@ class Merge(Road):
     def measure(self, ego: Columns, cars: Columns) -> Columns:
         """How much of the ramp is left, and the gaps that will be left soon on the lane that matters."""
         wanted, x = ego["y"] + ego["target_offset"], _ahead_of(ego, cars)["x"]
-        centre = np.minimum(wanted, RIGHT_LANE * LANE_WIDTH)
+        centre = np.minimum(wanted, self.right_lane * LANE_WIDTH)
         offset = np.minimum(np.abs(cars["y"] - centre), np.abs(cars["y"] + cars["vy"] - centre))
         in_lane = (cars["presence"] > 0) & (offset < LANE_WIDTH / 2)
         gaps = np.abs(x) - CAR_LENGTH + np.minimum(np.sign(x) * CHANGE_TIME * (cars["vx"] - ego["vx"]), 0)
