@@ -27,6 +27,10 @@ def valid_actions(actions: ArrayLike, space: Any, count: int) -> np.ndarray:
     if given.dtype.kind not in "iuf" or given.size != count * math.prod(space.shape):
         raise InputError(f"expected {count} action(s) from {space}, got {given.dtype} of shape {given.shape}")
     given, discrete = given.reshape(count, *space.shape), isinstance(space, spaces.Discrete)
+    if discrete and given.dtype == np.int64 and count:
+        distinct = {*given.tolist()}  # quicker than NumPy for a few envs
+        if space.start <= min(distinct) and max(distinct) < space.start + space.n:
+            return given
     if discrete:
         valid = (given >= space.start) & (given < space.start + space.n)
         if given.dtype.kind == "f":
@@ -40,17 +44,18 @@ def valid_actions(actions: ArrayLike, space: Any, count: int) -> np.ndarray:
 
 def action_rows(actions: Any, space: Any) -> np.ndarray:
     """A row for each env. A tuple of a Tuple space has a batch for each car instead, as in Gymnasium."""
-    if isinstance(space, spaces.Tuple) and isinstance(actions, tuple):
-        actions = list(zip(*actions, strict=True)) if all(map(np.ndim, actions)) else [actions]
-    if space.shape is None and not _is_team(space):
-        return np.fromiter(actions, object)
-    return np.atleast_1d(actions)
+    if space.shape is None:
+        if isinstance(space, spaces.Tuple) and isinstance(actions, tuple):
+            actions = list(zip(*actions, strict=True)) if all(map(np.ndim, actions)) else [actions]
+        if not _is_team(space):
+            return np.fromiter(actions, object)
+    return actions if isinstance(actions, np.ndarray) and actions.ndim else np.atleast_1d(actions)
 
 
 def listed_actions(actions: Any, space: Any) -> list[Any]:
     """Each env's action as a single env takes it."""
     rows = action_rows(actions, space)
-    if _is_team(space):
+    if space.shape is None and _is_team(space):
         return [tuple(row) for row in (rows.tolist() if rows.ndim == 2 else rows)]
     return rows.tolist() if rows.ndim == 1 else list(rows)
 

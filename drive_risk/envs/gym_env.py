@@ -16,7 +16,17 @@ from drive_risk.errors import InputError
 VIDEO_SPEED = 2  # highway-env's videos run at twice real time
 # The attributes that are the adapter's own, beside those of its class.
 _OWN = frozenset(
-    ("observation_space", "action_space", "_roster", "_slot", "_slots", "_video", "_drawn", "_frame")
+    (
+        "observation_space",
+        "action_space",
+        "_roster",
+        "_slot",
+        "_slots",
+        "_video",
+        "_drawn",
+        "_frame",
+        "_described",
+    )
 )
 
 
@@ -58,10 +68,11 @@ class DrivingEnv(gymnasium.Env):
         self._describe()
 
     def _describe(self) -> None:
-        batch = self.batch
+        self._described = batch = self.batch
+        if self._video and batch.backend != "compiled":
+            batch.highway_env(self._slot)._record_video_wrapper = self._video
         self.observation_space, self.action_space = batch.observation_space, batch.action_space
-        rate = batch.scenario.config["simulation_frequency" if self._video else "policy_frequency"]
-        self.metadata = self.metadata | {"render_fps": rate * (VIDEO_SPEED if batch.scenario.is_id else 1)}
+        self.metadata = self.metadata | {"render_fps": self._frame_rate(batch.scenario.config)}
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or name in _OWN or not self._may_have(name):
@@ -116,12 +127,10 @@ class DrivingEnv(gymnasium.Env):
     ) -> tuple[Any, dict[str, Any]]:
         if options and "config" in options:
             self.configure(options["config"])
-        before, roster = self.batch, self._roster
-        roster.refresh([self._slot])
-        batch, roster.imposed = self.batch, None
-        if batch is not before:
+        self._roster.refresh([self._slot])
+        batch, self._roster.imposed = self.batch, None
+        if batch is not self._described:
             self._describe()
-            self._connect_video()
         if options and options.keys() != {"config"}:
             batch.set_options(self._slot, {key: value for key, value in options.items() if key != "config"})
         obs = batch.reset(self._slots, [seed])
@@ -145,7 +154,8 @@ class DrivingEnv(gymnasium.Env):
             verdict = [
                 told if _is_several(told) else one for told, one in zip(step.told[0], verdict, strict=True)
             ]
-        return take_row(step.obs, 0), *verdict, batch.infos(step, actions)[0]
+        reward, terminated, truncated = verdict
+        return take_row(step.obs, 0), reward, terminated, truncated, batch.infos(step, actions)[0]
 
     def _filmed_step(self, actions: Any, imposed: Any) -> Any:
         """A step of the engine, whose frames go to the window or the video, as they do in highway-env."""
@@ -169,13 +179,11 @@ class DrivingEnv(gymnasium.Env):
         """Have `wrapper` record every simulation frame, and not only the last of each step."""
         self._video = wrapper
         self._describe()
-        self._connect_video()
-        frequency = self.config["simulation_frequency"] / self.batch.scenario.config["simulation_frequency"]
-        wrapper.frames_per_sec = round(self.metadata["render_fps"] * frequency)
+        wrapper.frames_per_sec = round(self._frame_rate(self.config))
 
-    def _connect_video(self) -> None:
-        if self._video and self.backend != "compiled":
-            self.batch.highway_env(self._slot)._record_video_wrapper = self._video
+    def _frame_rate(self, config: Mapping[str, Any]) -> float:
+        speed = VIDEO_SPEED if self.batch.scenario.is_id else 1
+        return speed * config["simulation_frequency" if self._video else "policy_frequency"]
 
     def outcome_probabilities(self, action: Any) -> np.ndarray:
         """The probability of each disturbance in the coming step; the first is that of none."""

@@ -7,7 +7,7 @@ from pathlib import Path
 import gymnasium
 from gymnasium.envs.registration import parse_env_id
 
-from drive_risk.sim.roads import ROADS
+from drive_risk.sim.roads import ROADS, STOCK_VERSIONS
 
 # id -> (entry point under drive_risk.envs.toys, step limit)
 _TOYS = {
@@ -15,16 +15,6 @@ _TOYS = {
     "NChain-v0": ("chains:NChain", 1000),
     "DoubleLoop-v0": ("chains:DoubleLoop", 1000),
     "OptionStopping-v0": ("option:OptionStopping", None),
-}
-
-
-# Every id that highway-env registers: a name, and how many versions it has.
-_STOCK = {
-    **dict.fromkeys(("highway", "highway-fast", "two-way", "lane-keeping", "random-road"), 1),
-    **dict.fromkeys(("parking", "parking-ActionRepeat", "parking-parked"), 1),
-    **dict.fromkeys(("merge", "merge-generic", "roundabout", "roundabout-generic", "exit", "u-turn"), 2),
-    **dict.fromkeys(("racetrack", "racetrack-large", "racetrack-oval"), 2),
-    **dict.fromkeys(("intersection", "intersection-multi-agent"), 3),
 }
 
 
@@ -42,7 +32,9 @@ def register_envs() -> None:
         namespace, name, _ = parse_env_id(env_id)
         if namespace:
             gymnasium.register(env_id, f"drive_risk.sim.roads.{place.partition(':')[0]}:{name}")
-    for name, version in ((name, version) for name, count in _STOCK.items() for version in range(count)):
+    for name, version in (
+        (name, version) for name, count in STOCK_VERSIONS.items() for version in range(count)
+    ):
         env_id = f"{name}-v{version}"
         _register_scenario(f"drive_risk/{env_id}", env_id)
         if version:  # other traffic, which Gymnasium must not call v0's successor

@@ -1,5 +1,6 @@
 """Envs whose configs may be edited one by one. Those with the same config share a batch."""
 
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -13,6 +14,8 @@ from drive_risk.errors import InputError
 from drive_risk.sim.config import as_given, overlay, plain_config
 from drive_risk.sim.patches import VehicleWatch, is_shipped
 from drive_risk.tables import merge
+
+SPARE_BATCHES = 8  # kept for configs that may come again
 
 
 class Roster:
@@ -29,6 +32,7 @@ class Roster:
         self.imposed: np.ndarray | None = None
         self._members = {batch: batch.n}  # the batches in use, with the number of their slots
         self._outdated: set[Batch] = set()
+        self._spare: deque[Batch] = deque(maxlen=SPARE_BATCHES)
         self.given, self._watch = plain_config(given or {}), VehicleWatch()
         self._configs: dict[int, dict[str, Any]] = {}  # those that have been handed out
         self._applied: dict[int, dict[str, Any]] = {}  # and what they held at the last reset
@@ -66,6 +70,7 @@ class Roster:
         """Apply what has been changed to these slots, whose episodes are over."""
         if self._watch.changed():
             self._outdated = set(self._members)
+            self._spare.clear()
         if self._configs or self._outdated:
             for slot in range(len(self.batches)) if slots is None else map(int, slots):
                 edits = self._edits(slot) if slot in self._configs else {}
@@ -121,29 +126,34 @@ class Roster:
     def _move(self, slot: int, edits: dict[str, Any]) -> None:
         old = self.batches[slot]
         scenario = load_scenario(old.scenario, edits)
-        current = (batch for batch in self._members if batch not in self._outdated)
-        new = next((batch for batch in current if batch.scenario == scenario), None) or old.reconfigured(
-            scenario
-        )
+        known = (batch for batch in (*self._members, *self._spare) if batch not in self._outdated)
+        new = next((batch for batch in known if batch.scenario == scenario), None)
+        new = new or old.reconfigured(scenario)
         alike = new.observation_space == old.observation_space and new.action_space == old.action_space
         if len(self.batches) > 1 and not alike:
             raise InputError("the spaces of a vector env cannot change; pass this config when you make it")
         if new is not old:
             new.take_over(old, slot)
+            new.record = old.record
             self.batches[slot] = new
             self._members[new] = self._members.get(new, 0) + 1
             self._members[old] -= 1
             if not self._members[old]:
-                del self._members[old]
-                self._outdated.discard(old)
-                if not any(map(old.shares_envs, self._members)):
-                    old.close()
+                self._retire(old)
         if slot in self._configs:
             config = self._configs[slot]
             for key in (key for key in edits if isinstance(edits[key], dict) and key in scenario.config):
                 if "type" not in config[key] and "type" in scenario.config[key]:
                     config[key] = as_given(scenario.config[key])
             self._applied[slot] = plain_config(config)
+
+    def _retire(self, batch: Batch) -> None:
+        del self._members[batch]
+        if not any(map(batch.shares_envs, self._members)):
+            batch.close()
+        if batch.backend == "compiled" and batch not in (*self._outdated, *self._spare):
+            self._spare.append(batch)  # closing it has only shut its window
+        self._outdated.discard(batch)
 
 
 def _is_own(batch: Batch) -> bool:

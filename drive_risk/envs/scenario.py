@@ -138,7 +138,7 @@ def _asks_for_a_grid(scenario: Scenario) -> bool:
     return resolve_config(scenario.base, None)["observation"]["type"] != "OccupancyGrid"
 
 
-def _register(given: type | EnvSpec) -> str:
+def _register(given: Any) -> str:
     """A class gets an id of ours. A spec keeps its own, which a worker process may not have yet."""
     if isinstance(given, EnvSpec):
         gymnasium.registry.setdefault(given.id, given)

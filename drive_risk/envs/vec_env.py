@@ -50,6 +50,7 @@ class DrivingVecEnv(VecEnv):
         self.n_outcomes = len(batch.disturbance_names)
         self._returns, self._lengths = np.zeros(batch.n), np.zeros(batch.n, int)
         self._created = time.time()
+        self._logged = bool(self.envs[0].results_writer or self.envs[0].info_keywords)
 
     @property
     def batch(self) -> Batch:
@@ -98,21 +99,20 @@ class DrivingVecEnv(VecEnv):
 
     def _restart(self, ended: np.ndarray, obs: Any, infos: list[dict[str, Any]]) -> None:
         slots, elapsed = ended.tolist(), round(time.time() - self._created, 6)
-        totals = zip(
-            slots, self._returns[ended].round(6).tolist(), self._lengths[ended].tolist(), strict=True
-        )
-        for slot, total, length in totals:
+        returns, lengths = self._returns[ended].round(6).tolist(), self._lengths[ended].tolist()
+        lasts = obs[ended] if isinstance(obs, np.ndarray) else [take_row(obs, slot) for slot in slots]
+        for slot, total, length, last in zip(slots, returns, lengths, lasts, strict=True):
             info, monitor = infos[slot], self.envs[slot]
-            info["episode"] = episode = {"r": total, "l": length, "t": elapsed}
-            info["terminal_observation"] = take_row(obs, slot)
+            info["episode"], info["terminal_observation"] = {"r": total, "l": length, "t": elapsed}, last
             monitor.episode_returns.append(total)
             monitor.episode_lengths.append(length)
             monitor.episode_times.append(elapsed)
             monitor.total_steps += length
-            for key in monitor.info_keywords:
-                episode[key] = info[key]
+        for slot in slots if self._logged else ():
+            info, monitor = infos[slot], self.envs[slot]
+            info["episode"] |= {key: info[key] for key in monitor.info_keywords}
             if monitor.results_writer:
-                monitor.results_writer.write_row(episode)
+                monitor.results_writer.write_row(info["episode"])
         self._returns[ended], self._lengths[ended] = 0, 0
         first, first_infos = self.roster.reset(ended)
         put_rows(obs, ended, first)

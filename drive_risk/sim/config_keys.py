@@ -57,7 +57,7 @@ def unread_keys(env_class: type, defaults: Mapping[str, Any], config: Mapping[st
         for text in _texts(vars(c)[name].__code__)
         if text.endswith("_reward")
     }
-    unread = {(key,): defaults for key in config if key not in {*defaults, *weights, *own}}
+    unread: dict[Path, Any] = {(key,): defaults for key in config if key not in {*defaults, *weights, *own}}
     for part in PARTS:
         for path, table, options in typed_tables((part,), config.get(part)):
             unread |= {(*path, key): options for key in table if options and key not in {*options, *own}}

@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from operator import is_
+from contextlib import suppress
 from typing import Any
 
 from highway_env.vehicle.behavior import AggressiveVehicle, DefensiveVehicle
@@ -38,21 +38,19 @@ class VehicleWatch:
     """Notices, in a few microseconds, that something was set on a vehicle class."""
 
     def __init__(self) -> None:
-        self._seen = self._values()
+        self._live = [vars(owner) for owner in _VEHICLES]
+        self._seen = [dict(attributes) for attributes in self._live]
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return type(self), ()
 
     def changed(self) -> bool:
         """Since the last call."""
-        before, self._seen = self._seen, self._values()
-        return len(before) != len(self._seen) or not all(map(is_, before, self._seen))
-
-    def _values(self) -> list[Any]:
-        values: list[Any] = []
-        for owner in _VEHICLES:
-            values += vars(owner).values()
-        return values
+        with suppress(ValueError):  # an array that was replaced
+            if self._live == self._seen:
+                return False
+        self._seen = [dict(attributes) for attributes in self._live]
+        return True
 
 
 def _settable(owner: type) -> dict[str, Any]:

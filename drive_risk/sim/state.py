@@ -1,6 +1,7 @@
 """The state of a batch's episodes: plain values that copy together."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -54,6 +55,6 @@ def generator_of(stream: np.void) -> np.random.Generator:
     """A NumPy generator that continues a STREAM."""
     high, low, increment_high, increment_low, spare, has_spare = stream.item()
     bits = np.random.PCG64(0)
-    words = {"state": high << 64 | low, "inc": increment_high << 64 | increment_low}
+    words: Any = {"state": high << 64 | low, "inc": increment_high << 64 | increment_low}
     bits.state = {"bit_generator": "PCG64", "state": words, "has_uint32": int(has_spare), "uinteger": spare}
     return np.random.Generator(bits)

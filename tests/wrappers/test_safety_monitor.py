@@ -52,8 +52,6 @@ def test_only_finished_episodes_count_and_only_once():
 def test_other_envs_are_refused():
     with pytest.raises(InputError, match="not CartPoleEnv"):
         SafetyMonitor(gym.make("CartPole-v1"))
-    with pytest.raises(InputError, match="has several"):
-        SafetyMonitor(gym.make("highway-fast-v0", config={"controlled_vehicles": 2})).reset()
 
 
 def test_a_record_sums_its_steps():

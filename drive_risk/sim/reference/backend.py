@@ -62,9 +62,8 @@ class ReferenceTraffic(Traffic):
         return twin
 
     def take_over(self, earlier: Traffic, slot: int) -> None:
-        if earlier.state is self.state:
-            self._crew.call("reconfigure", [(slot, (self.blueprint,))])
-        else:
+        self._crew.call("reconfigure", [(slot, (self.blueprint,))])
+        if earlier.state is not self.state:
             self._visit(slot, setattr, "np_random", earlier.generator(slot))
 
     def set_options(self, slot: int, options: dict[str, Any]) -> None:

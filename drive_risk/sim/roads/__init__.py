@@ -1,7 +1,6 @@
 """The one table of roads: each `Road` class, with the ids that it compiles. Nothing slow is imported.
 
-highway-env's ids get a compiled twin under `drive_risk/`. An id that is already there names a class of the
-road's own module.
+An id under `drive_risk/` names a class of the road's own module.
 """
 
 ROADS = {
@@ -20,4 +19,13 @@ ROADS = {
     "uncompiled:Parking": (),
     "uncompiled:LaneKeeping": (),
     "uncompiled:RandomRoad": (),
+}
+
+# Every id that highway-env registers, as a name and its number of versions. Each gets a twin of ours.
+STOCK_VERSIONS = {
+    **dict.fromkeys(("highway", "highway-fast", "two-way", "lane-keeping", "random-road"), 1),
+    **dict.fromkeys(("parking", "parking-ActionRepeat", "parking-parked"), 1),
+    **dict.fromkeys(("merge", "merge-generic", "roundabout", "roundabout-generic", "exit", "u-turn"), 2),
+    **dict.fromkeys(("racetrack", "racetrack-large", "racetrack-oval"), 2),
+    **dict.fromkeys(("intersection", "intersection-multi-agent"), 3),
 }
