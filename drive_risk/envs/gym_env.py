@@ -15,19 +15,7 @@ from drive_risk.errors import InputError
 
 VIDEO_SPEED = 2  # highway-env's videos run at twice real time
 # The attributes that are the adapter's own, beside those of its class.
-_OWN = frozenset(
-    (
-        "observation_space",
-        "action_space",
-        "_roster",
-        "_slot",
-        "_slots",
-        "_video",
-        "_drawn",
-        "_frame",
-        "_described",
-    )
-)
+_OWN = frozenset(("observation_space", "action_space", "_roster", "_slot", "_slots", "_video", "_described"))
 
 
 class DrivingEnv(gymnasium.Env):
@@ -62,14 +50,12 @@ class DrivingEnv(gymnasium.Env):
         self._roster, self._slot = roster, slot
         self._slots = np.array([slot]) if len(roster.batches) > 1 else None
         self._video: Any = None
-        self._frame: np.ndarray | None = None  # the cars to draw, in the middle of a step
-        self._drawn = False  # since the last step
         self.render_mode = self.batch.render_mode
         self._describe()
 
     def _describe(self) -> None:
         self._described = batch = self.batch
-        if self._video and batch.backend != "compiled":
+        if self._video:
             batch.highway_env(self._slot)._record_video_wrapper = self._video
         self.observation_space, self.action_space = batch.observation_space, batch.action_space
         self.metadata = self.metadata | {"render_fps": self._frame_rate(batch.scenario.config)}
@@ -145,10 +131,9 @@ class DrivingEnv(gymnasium.Env):
         if imposed is not None:
             imposed, roster.imposed = imposed[[self._slot]], None
         actions = [action] if batch.action_space.shape is None else np.asarray(action)[None]
-        if self._drawn:
-            step = self._filmed_step(actions, imposed)
-        else:
-            step = batch.step(actions, self._slots, imposed, vectors=True)
+        step = batch.step(actions, self._slots, imposed, vectors=True)
+        if self.render_mode == "human" and batch.backend == "compiled":
+            self.render()
         verdict: Any = step.reward.item(), step.terminated.item(), step.truncated.item()
         if step.told and batch.scenario.stock:  # an entry for each car or aim stays as it is
             verdict = [
@@ -156,24 +141,6 @@ class DrivingEnv(gymnasium.Env):
             ]
         reward, terminated, truncated = verdict
         return take_row(step.obs, 0), reward, terminated, truncated, batch.infos(step, actions)[0]
-
-    def _filmed_step(self, actions: Any, imposed: Any) -> Any:
-        """A step of the engine, whose frames go to the window or the video, as they do in highway-env."""
-        batch = self.batch
-        recording, batch.record = batch.record, True
-        try:
-            step = batch.step(actions, self._slots, imposed, vectors=True)
-            for cars in batch.frames(self._slot)[:-1]:
-                self._frame = cars
-                if self._video is None:
-                    self.render()
-                elif self._video.recording:
-                    self._video._capture_frame()
-        finally:
-            batch.record, self._frame, self._drawn = recording, None, False
-        if self.render_mode == "human":
-            self.render()
-        return step
 
     def set_record_video_wrapper(self, wrapper: gymnasium.wrappers.RecordVideo) -> None:
         """Have `wrapper` record every simulation frame, and not only the last of each step."""
@@ -194,10 +161,7 @@ class DrivingEnv(gymnasium.Env):
         self._roster.impose([self._slot], [event])
 
     def render(self) -> Any:
-        if not self.render_mode:
-            return None
-        self._drawn = self.backend == "compiled" and bool(self._video or self.render_mode == "human")
-        return self.batch.render(self._slot, self._frame)
+        return self.batch.render(self._slot) if self.render_mode else None
 
     def close(self) -> None:
         if self._slots is None:

@@ -16,7 +16,7 @@ from drive_risk.evaluation.slots import BatchSlots, Slots
 from drive_risk.evaluation.stage import Request, Stage
 from drive_risk.evaluation.training_env import TrainingEnv
 from drive_risk.evaluation.vec_slots import SlotVecEnv, VecSlots, holding
-from drive_risk.evaluation.wrapped_slots import NeedsHighwayEnv, WrappedSlots
+from drive_risk.evaluation.wrapped_slots import WrappedSlots
 from drive_risk.sim.backends import choose_backend
 
 BATCH_SIZES = {"compiled": 512, "hybrid": 32, "highway-env": 8}  # a class's slots gain little from company
@@ -32,31 +32,19 @@ def on_scenario(
         active_layers(own.like) or takes_masks(policy) or own.fixed_size
     )
     size = request.batch_size or min(BATCH_SIZES[backend], WRAPPED_BATCH_SIZE if slot_by_slot else np.inf)
-
-    def build(size: float, backend: str, n_threads: int | None, stack: ExitStack) -> Stage:
-        n = int(min(size, request.episodes, own.fixed_size or size))
-        batch = stack.enter_context(closing(Batch(scenario, n, None, backend, n_threads, request.record)))
-        base = BatchSlots(batch, record=request.record)
-        _check_scenario(policy, own, batch)
-        slots: Slots = WrappedSlots(base, own.like) if own.like and slot_by_slot else base
-        if own.has_layers:
-            owner = holding(slots.envs) if isinstance(slots, WrappedSlots) else DrivingVecEnv(batch)
-            beneath = SlotVecEnv(slots, owner, own.fixed_size or n)
-            slots = VecSlots(own.wrap(beneath), own_rewards=False)
-        fit.check_spaces(policy, slots, scenario.name, f"; {fit.LOAD_WRAPPED}" if own.base is None else "")
-        if own.base is None and own.like is None:
-            fit.check_unwrapped(policy, marked(batch))
-        return Stage(make_driver(policy, slots), slots, base, backend, scenario)
-
-    if slot_by_slot:
-        try:
-            with ExitStack() as trial:
-                _rehearse(build(1, backend, request.n_threads, trial))
-        except NeedsHighwayEnv:
-            if request.backend == "compiled":
-                raise
-            return build(1, "highway-env", 1, stack)
-    return build(size, backend, request.n_threads, stack)
+    n = int(min(size, request.episodes, own.fixed_size or size))
+    batch = stack.enter_context(closing(Batch(scenario, n, None, backend, request.n_threads, request.record)))
+    base = BatchSlots(batch, record=request.record)
+    _check_scenario(policy, own, batch)
+    slots: Slots = WrappedSlots(base, own.like) if own.like and slot_by_slot else base
+    if own.has_layers:
+        owner = holding(slots.envs) if isinstance(slots, WrappedSlots) else DrivingVecEnv(batch)
+        beneath = SlotVecEnv(slots, owner, own.fixed_size or n)
+        slots = VecSlots(own.wrap(beneath), own_rewards=False)
+    fit.check_spaces(policy, slots, scenario.name, f"; {fit.LOAD_WRAPPED}" if own.base is None else "")
+    if own.base is None and own.like is None:
+        fit.check_unwrapped(policy, marked(batch))
+    return Stage(make_driver(policy, slots), slots, base, backend, scenario)
 
 
 def _check_scenario(policy: Policy, own: TrainingEnv, batch: Batch) -> None:
@@ -65,10 +53,3 @@ def _check_scenario(policy: Policy, own: TrainingEnv, batch: Batch) -> None:
         fit.check_spaces(bare, batch, batch.scenario.name)
     fit.check_meaning(own.meaning, marked(batch), batch.scenario.name)
     fit.check_statistics(policy, own.layers)
-
-
-def _rehearse(stage: Stage) -> None:
-    """One step, to learn what the wrappers read."""
-    slot = np.zeros(1, int)
-    obs = stage.slots.reset(slot, slot)
-    stage.slots.step(stage.driver(obs, np.zeros(1), slot == 0, slot), slot)

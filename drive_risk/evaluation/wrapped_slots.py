@@ -29,10 +29,6 @@ _RELAYS = tuple(
 )
 
 
-class NeedsHighwayEnv(InputError):
-    """A wrapper reads a part of highway-env that the batch's backend does not have."""
-
-
 class SlotEnv(gym.Env):
     """One slot, as the env beneath the copied wrappers. It stands in for `original`."""
 
@@ -49,16 +45,19 @@ class SlotEnv(gym.Env):
             raise AttributeError(name)
         if name == "configure":
             raise InputError(f"a wrapper of the model reconfigures its env; {REMEDY}")
-        return getattr(self._live(name), name)
+        return getattr(self._live(), name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        own = "record" not in vars(self) or name in vars(self) or hasattr(type(self), name)
+        if own or not hasattr(self._base.batch.blueprint.sample, name):
+            super().__setattr__(name, value)
+        else:
+            setattr(self._live(), name, value)
 
     @property  # type: ignore[misc]
     def np_random(self) -> np.random.Generator:
         """In highway-env, a wrapper's draws come out of the traffic's stream."""
-        return (
-            self._live("np_random").np_random
-            if isinstance(self._original, AbstractEnv)
-            else super().np_random
-        )
+        return self._live().np_random if isinstance(self._original, AbstractEnv) else super().np_random
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
         due, self.seed_due, self.record = self.seed_due, None, None
@@ -74,11 +73,8 @@ class SlotEnv(gym.Env):
         result, self.step_due = self.step_due, None
         return result
 
-    def _live(self, name: str) -> Any:
-        batch, slot = self._base.batch, int(self._slots[0])
-        if batch.backend != "highway-env" or batch.n_threads != 1:
-            raise NeedsHighwayEnv(f"a wrapper of the model reads its env's {name!r}; {REMEDY}")
-        return batch.highway_env(slot)
+    def _live(self) -> Any:
+        return self._base.batch.highway_env(int(self._slots[0]))
 
 
 def step_together(cores: list[SlotEnv], actions: np.ndarray) -> None:

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from highway_env.vehicle.behavior import IDMVehicle
-from highway_env.vehicle.controller import MDPVehicle
 
 from drive_risk.sim.blueprint import Blueprint
 from drive_risk.sim.isolation import Isolation
@@ -25,8 +24,10 @@ class Renderer:
         with Isolation(self._blueprint.driver_class, render_mode=self._render_mode):
             stage = self._stage = self._stage or self._blueprint.make_sparse(self._render_mode)
             stage.road.vehicles = []
-            for car in cars[cars["half_length"] > cars["half_width"]]:  # fixed objects are on the stage
-                vehicle = (MDPVehicle if car["is_ego"] else IDMVehicle)(None, (car["x"], car["y"]))
+            for car in cars[: len(cars) - sum(body.solid for body in stage.road.objects)]:  # these come last
+                kind = stage.action_type.vehicle_class if car["is_ego"] else IDMVehicle
+                vehicle = kind(None, (car["x"], car["y"]))
+                vehicle.LENGTH, vehicle.WIDTH = 2 * float(car["half_length"]), 2 * float(car["half_width"])
                 vehicle.heading, vehicle.crashed = car["heading"], car["crashed"]
                 stage.road.vehicles.append(vehicle)
                 if car["is_ego"]:

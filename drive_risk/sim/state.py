@@ -1,11 +1,14 @@
 """The state of a batch's episodes: plain values that copy together."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from drive_risk.sim.kernels import sensors
+from drive_risk.sim.kernels.draws import stream_of
 from drive_risk.sim.kernels.scene import SLOT
 from drive_risk.sim.records import CAR
 
@@ -36,6 +39,16 @@ class State:
             wider[:, : self.cars.shape[1]] = self.cars
             self.cars = wider
 
+    def put(self, slot: int, cars: np.ndarray, ego: int, facts: np.ndarray) -> None:
+        """Overwrite a slot's cars, and its FACTS with an array of length 1."""
+        self.make_room(len(cars))
+        slots = self.slots
+        as_bytes(self.cars[slot, : len(cars)])[:], as_bytes(slots["facts"])[slot] = (
+            as_bytes(cars),
+            as_bytes(facts),
+        )
+        slots["count"][slot], slots["ego"][slot] = len(cars), ego
+
     def cars_of(self, slot: int) -> np.ndarray:
         return as_cars(self.cars[slot, : self.slots["count"][slot]])
 
@@ -46,6 +59,15 @@ class State:
         return cast
 
 
+def as_bytes(records: np.ndarray) -> np.ndarray:
+    """A view, `[..., itemsize]`, through which records are copied many times faster."""
+    return records[..., None].view(np.uint8)
+
+
+def copy_of(records: np.ndarray) -> np.ndarray:
+    return np.ndarray(records.shape, records.dtype, as_bytes(records).copy())
+
+
 def as_cars(vehicles: np.ndarray) -> np.ndarray:
     """A copy of the public part."""
     return vehicles[list(CAR.names or ())].astype(CAR)
@@ -53,8 +75,22 @@ def as_cars(vehicles: np.ndarray) -> np.ndarray:
 
 def generator_of(stream: np.void) -> np.random.Generator:
     """A NumPy generator that continues a STREAM."""
+    generator = np.random.Generator(np.random.PCG64(0))
+    continue_stream(generator, stream)
+    return generator
+
+
+def continue_stream(generator: np.random.Generator, stream: np.void) -> None:
+    """Make a generator on PCG64 go on as a STREAM would."""
     high, low, increment_high, increment_low, spare, has_spare = stream.item()
-    bits = np.random.PCG64(0)
-    words: Any = {"state": high << 64 | low, "inc": increment_high << 64 | increment_low}
-    bits.state = {"bit_generator": "PCG64", "state": words, "has_uint32": int(has_spare), "uinteger": spare}
-    return np.random.Generator(bits)
+    words = {"state": high << 64 | low, "inc": increment_high << 64 | increment_low}
+    state = {"bit_generator": "PCG64", "state": words, "has_uint32": int(has_spare), "uinteger": spare}
+    generator.bit_generator.state = state
+
+
+@contextmanager
+def lent_stream(generator: Any, slots: np.ndarray) -> Iterator[None]:
+    """Inside `with`, the draws of the first slot come out of the stream of a generator on PCG64."""
+    slots["stream"][0] = stream_of(generator.bit_generator)
+    yield
+    continue_stream(generator, slots["stream"][0])

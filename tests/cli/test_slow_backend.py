@@ -23,7 +23,8 @@ def no_engine(monkeypatch):
     def start(folder, plan, *_):
         raise Started(plan.run.backend)
 
-    monkeypatch.setattr("drive_risk.sim.backends.what_is_lacking", lambda _: "this highway-env")
+    for check in ("what_is_lacking", "what_hybrid_lacks"):
+        monkeypatch.setattr(f"drive_risk.sim.backends.{check}", lambda _: "this highway-env")
     monkeypatch.setattr("drive_risk.runs.training_loop.learn", start)
 
 
@@ -57,7 +58,7 @@ def test_a_study_plays_few_episodes_of_a_test_scenario_that_is_slow():
     Path("study.toml").write_text(f'scenarios = ["highway"]\nalso_test_on.highway = ["slow.toml"]\n{PPO}')
     courses = plan_trials(read_study(Path("study.toml")), Path())[0].courses
     played = [(course.conditions.backend, course.conditions.episodes) for course in courses]
-    assert played == [("compiled", 10_000), ("highway-env", 200)]
+    assert played == [("compiled", 10_000), ("hybrid", 1_000)]
 
 
 def test_the_package_requires_the_release_that_the_engine_was_tested_against():

@@ -69,11 +69,11 @@ def test_an_optimiser_is_chosen_by_name_and_survives_resuming_and_shipping(
     assert not load(ship("run", "soap")).policy.optimizer.state
 
 
-def test_a_scenario_that_only_highway_env_can_run(cli, no_report):
-    Path("short.toml").write_text('base = "merge-v0"\nstock = true\n[config]\nsimulation_frequency = 2\n')
+def test_a_scenario_that_is_not_compiled(cli, no_report):
+    Path("short.toml").write_text('base = "u-turn-v0"\nstock = true\n[config]\nsimulation_frequency = 2\n')
     options = "--steps 8 --set n_envs=1 --set n_steps=8 --set batch_size=8 --set eval_episodes=1 --episodes 1"
     assert "cautious" not in cli(f"train short.toml --agent ppo {options} --threads 1 --out run").out
-    assert read_run(Path("run")).backend == "highway-env"
+    assert read_run(Path("run")).backend == "hybrid"
 
 
 def test_the_reported_command_repeats_the_run_in_a_new_folder(cli, no_report):

@@ -182,4 +182,4 @@ def test_recording_is_switched_on_a_running_batch(backend):
     assert "target_speed" not in frames[0].dtype.names
     batch.reset([1])
     assert len(batch.frames(1)) == 1
-    assert (batch.highway_env(1) is None) == (backend == "compiled")
+    assert batch.highway_env(1).time == 0

@@ -6,7 +6,7 @@ from functools import partial
 import gymnasium
 import numpy as np
 import pytest
-from highway_env.vehicle.controller import ControlledVehicle
+from highway_env.road.lane import AbstractLane
 from highway_env.vehicle.kinematics import Vehicle
 from stable_baselines3.common.vec_env import SubprocVecEnv
 
@@ -22,35 +22,48 @@ IMAGE = {
     "stack_size": 2,
     "weights": [0.3, 0.6, 0.1],
 }
-LACKING = [
-    ("merge-generic-v1", {}, "the environment merge-generic-v1"),
-    ("two-way-v0", {"observation": IMAGE}, "GrayscaleObservation observations"),
-    ("parking-v0", {}, "the environment parking-v0"),
-    ("highway-fast-v0", FEW_CARS | {"action": {"target_speeds": list(range(65))}}, "64 target_speeds"),
-]
+MANY_SPEEDS = FEW_CARS | {"action": {"type": "DiscreteMetaAction", "target_speeds": list(range(65))}}
 
 
-@pytest.mark.parametrize(("env_id", "config", "reason"), LACKING)
-def test_the_rest_runs_on_highway_env_and_says_why_once(env_id, config, reason, caplog):
-    backends._explain.cache_clear()
+@pytest.mark.parametrize(
+    ("env_id", "config", "reason"),
+    [
+        ("merge-generic-v1", {}, "the environment merge-generic-v1"),
+        ("two-way-v0", {"observation": IMAGE}, "GrayscaleObservation observations"),
+        ("parking-v0", {}, "the environment parking-v0"),
+    ],
+)
+def test_what_is_not_compiled_is_hybrid_without_a_word(env_id, config, reason, caplog):
     with pytest.raises(InputError, match=reason):
         make_env(env_id, config=config, backend="compiled")
+    assert make_env(env_id, config=config).backend == "hybrid"
+    assert not caplog.messages
+
+
+def test_any_compiled_scenario_may_be_hybrid():
+    assert make_env("overtaking", backend="hybrid").backend == "hybrid"
+
+
+def test_the_rest_runs_on_highway_env_and_says_why_once(caplog):
+    env_id, config, reason = "highway-fast-v0", MANY_SPEEDS, "64 target_speeds"
+    backends.explain_slowness.cache_clear()
+    for backend in ("compiled", "hybrid"):
+        with pytest.raises(InputError, match=f"the {backend} backend .* {reason}"):
+            make_env(env_id, config=config, backend=backend)
     with caplog.at_level(logging.WARNING):
         env, _ = make_env(env_id, config=config), make_env(env_id, config=config)
     assert [reason in message for message in caplog.messages] == [True]
     env.action_space.seed(0)
     actions = [env.action_space.sample() for _ in range(2)]
     with Isolation(env.batch.blueprint.driver_class):
-        plain = gymnasium.make(
-            env_id, config=dict(env.config) | {key: config[key] for key in config.keys() & {"observation"}}
-        )
+        plain = gymnasium.make(env_id, config=config)
         expected = [plain.reset(seed=3)[0], *(plain.step(action)[:4] for action in actions)]
     np.testing.assert_equal([env.reset(seed=3)[0], *(env.step(action)[:4] for action in actions)], expected)
 
 
 @pytest.mark.parametrize(
     ("owner", "name", "value"),
-    [(ControlledVehicle, "KP_A", 2.0), (Vehicle, "clip_actions", lambda self: None)],
+    [(AbstractLane, "VEHICLE_LENGTH", 2.0), (Vehicle, "clip_actions", lambda self: None)],
 )
 def test_changed_physics_turn_the_engine_off(monkeypatch, owner, name, value):
     assert make_env("highway").batch.backend == "compiled"

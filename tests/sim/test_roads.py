@@ -58,7 +58,7 @@ def test_a_subclass_inherits_the_road_but_not_its_kernels():
     scenario = load_scenario(Mine)
     assert (scenario.road, road_of(int)) == ("highway", Road)
     for found in (scenario, load_scenario("exit-v0")):
-        assert choose_backend(Blueprint(found.base, found.config), "auto") == "highway-env"
+        assert choose_backend(Blueprint(found.base, found.config), "auto") == "hybrid"
 
 
 def straight(y=0, **options):

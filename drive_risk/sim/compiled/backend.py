@@ -83,8 +83,11 @@ class CompiledTraffic(Traffic):
 
         observations = self._run(chosen, advance, self._road.turn_over)
         for k, count in enumerate(counts):
-            self.films[int(chosen[k])] = list(as_cars(film[k, :, :count]))
+            self._keep_film(int(chosen[k]), film[k, :, :count])
         return observations, None
+
+    def _keep_film(self, slot: int, film: np.ndarray) -> None:
+        self.films[slot] = list(as_cars(film))
 
     def copy(self, chosen: np.ndarray) -> Self:
         return self._with(self.state.take(chosen))

@@ -23,10 +23,10 @@ class ReferenceTraffic(Traffic):
     """Runs any highway-env environment, over up to `workers` processes."""
 
     name = "highway-env"
-    slot_class = Slot
+    slot_class, car = Slot, CAR
 
     def __init__(self, blueprint: Blueprint, n: int, workers: int, render_mode: str | None) -> None:
-        super().__init__(blueprint, n, CAR, render_mode)
+        super().__init__(blueprint, n, self.car, render_mode)
         self._team = Team(blueprint, render_mode, self.slot_class)
         # A daemon, such as a SubprocVecEnv's worker, may have no children. Those have no main script to name.
         alone = multiprocessing.current_process().daemon or blueprint.driver_class.__module__ == "__main__"
@@ -97,13 +97,14 @@ class ReferenceTraffic(Traffic):
     def _call(self, method: str, chosen: np.ndarray, record: bool, *columns: Any) -> tuple[Any, Verdict]:
         calls = list(zip(chosen.tolist(), zip(*columns, strict=True), strict=True))
         reports: list[Report] = self._crew.call(method, calls)
-        state = self.state
         for slot, report in zip(chosen.tolist(), reports, strict=True):
-            state.make_room(len(report.cars))
-            state.cars[slot, : len(report.cars)], state.slots["facts"][slot] = report.cars, report.facts[0]
-            state.slots["count"][slot], state.slots["ego"][slot] = len(report.cars), report.ego
-            self._infos[slot], self.films[slot] = report.info, report.film if record else []
-        return self._observations(reports), self._verdict(reports, state.slots["facts"]["crashed"][chosen])
+            self._store(slot, report)
+            self.films[slot] = report.film if record else []
+        return self._observations(reports), self._verdict(reports)
+
+    def _store(self, slot: int, report: Report) -> None:
+        self.state.put(slot, report.cars, report.ego, report.facts)
+        self._infos[slot] = report.info
 
     def _observations(self, reports: list[Report]) -> Any:
         """As they come, since a subclass may not declare what it returns."""
@@ -111,13 +112,12 @@ class ReferenceTraffic(Traffic):
             return stack_rows([report.obs for report in reports])
         return create_empty_array(self.blueprint.sample.observation_space, 0)
 
-    def _verdict(self, reports: list[Report], crashed: np.ndarray) -> Verdict:
-        cars, told = len(self.blueprint.sample.controlled_vehicles), [report[1:4] for report in reports]
-        rows = [
-            (joint_reward(reward, cars), joint_ending(terminated, hit), joint_ending(truncated, False))
-            for (reward, terminated, truncated), hit in zip(told, crashed.tolist(), strict=True)
-        ]
-        reward, terminated, truncated = np.array(rows, float).reshape(-1, 3).T
+    def _verdict(self, reports: list[Report]) -> Verdict:
+        cars = len(self.blueprint.sample.controlled_vehicles)
         return Verdict(
-            reward.copy(), terminated > 0, truncated > 0, [report.info for report in reports], told
+            np.array([joint_reward(report.reward, cars) for report in reports], float),
+            np.array([joint_ending(each.terminated, each.facts["crashed"].item()) for each in reports], bool),
+            np.array([joint_ending(report.truncated, False) for report in reports], bool),
+            [report.info for report in reports],
+            [report[1:4] for report in reports],
         )

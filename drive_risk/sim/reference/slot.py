@@ -28,6 +28,7 @@ class Report(NamedTuple):
     cars: np.ndarray
     ego: int
     film: list[np.ndarray]
+    lacking: str | None = None  # why the engine has left this episode to highway-env
 
 
 class Slot:
@@ -67,8 +68,8 @@ class Slot:
         with self._isolation:
             TunedDriver.traffic = traffic
             obs, info = self.env.reset(seed=seed, **{"options": options} if options else {})
-        self.probe = Probe(self.env.unwrapped, record=True)
-        return self._report(obs, 0.0, False, False, info)
+            self._begin()
+            return self._report(obs, 0.0, False, False, info)
 
     def step(self, action: Any, force: Any) -> Report:
         core: Any = self.env.unwrapped
@@ -105,6 +106,9 @@ class Slot:
 
     def close(self) -> None:
         self.env.close()
+
+    def _begin(self) -> None:
+        self.probe = Probe(self.env.unwrapped, record=True)
 
     def _report(self, obs: Any, reward: Any, terminated: Any, truncated: Any, info: dict[str, Any]) -> Report:
         cars, ego = self.probe.cars()

@@ -1,0 +1,1 @@
+"""The `hybrid` backend: a highway-env class runs as it is written, and the engine moves its cars."""
