@@ -2,7 +2,9 @@
 
 import math
 
-from drive_risk.sim.kernels.jit import inlined, kernel
+import numpy as np
+
+from drive_risk.sim.kernels.jit import inlined, kernel, seldom
 from drive_risk.sim.kernels.vehicle import OBSTACLE
 from drive_risk.sim.records import NOBODY, Record
 
@@ -12,8 +14,15 @@ def collide(scene: Record, slot: Record, cars: Record, top_speed: float) -> None
     """Sweep along x, so that only cars within reach of each other are compared."""
     reach = slot.diagonal + top_speed * scene.dt
     if scene.ego_collisions_only:
-        for other in range(len(cars)):
-            if abs(cars[other].x - cars[slot.ego].x) <= reach and other != slot.ego:
+        ego = cars[slot.ego]
+        first = np.int64(ego.cache.rank)
+        while first > 0 and ego.x - cars[cars[first - 1].cache.ranked].x <= reach:
+            first -= 1
+        for rank in range(first, len(cars)):
+            other = cars[rank].cache.ranked
+            if cars[other].x - ego.x > reach:
+                break
+            if other != slot.ego:
                 _compare(cars, slot.ego, other, scene.dt)
         return
     for rank in range(len(cars) - 1):
@@ -43,7 +52,7 @@ def _compare(cars: Record, one: int, another: int, dt: float) -> None:
     if reach < 0 or (a.x - b.x) ** 2 + (a.y - b.y) ** 2 > reach * reach:
         return
     side_by_side = _gaps(a, b, -a.sin, a.cos, dt)[1] > 0
-    if not side_by_side:
+    if seldom(not side_by_side):
         _resolve(cars, first, second, dt)
 
 

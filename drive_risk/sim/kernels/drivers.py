@@ -6,7 +6,7 @@ A driver judges other cars by its own `habits`.
 import math
 
 from drive_risk.sim.kernels.geometry import along, away_from_zero, clip
-from drive_risk.sim.kernels.jit import inlined, kernel
+from drive_risk.sim.kernels.jit import inlined, kernel, seldom
 from drive_risk.sim.kernels.neighbours import AHEAD, BEHIND, neighbour
 from drive_risk.sim.kernels.routes import can_reach, follow_road, named_lane
 from drive_risk.sim.kernels.steering import steer
@@ -18,7 +18,7 @@ FULL_BRAKING_RATIO = 10.0  # this far above its desired speed, a driver brakes f
 SERIES_RANGE, SERIES_EXPONENT = 0.025, 0.5  # within which `own_power` uses its series
 
 
-@kernel
+@inlined
 def track(scene: Record, car: Record) -> None:
     """Set the slip and acceleration of a car that only tracks its target lane and speed."""
     car.acceleration = car.habits.speed_gain * (car.target_speed - car.speed)
@@ -31,22 +31,22 @@ def decide(scene: Record, slot: Record, cars: Record, index: int) -> None:
     car = cars[index]
     if car.crashed:
         return
-    s = follow_road(scene, car)
     habits = car.habits
-    squeeze = pressure(scene, habits, cars, index, car.cache.leader)
-    if car.changes_lanes:
-        if car.lane != car.target_lane:
-            give_way_to_mergers(scene, cars, car)
-        elif car.timer > habits.interval:
-            choose_lane(scene, slot, cars, index, squeeze)
-        s = along(scene, car.target_lane, car)
-    car.timer += scene.dt
-    if car.lane != car.target_lane:
-        squeeze = max(squeeze, pressure_on_lane(scene, cars, index, car.target_lane))
-    if habits.linear:
+    if seldom(habits.linear):
         wish = habits.speed_gain * (car.target_speed - car.speed)
     else:
         wish = habits.acceleration * (1 - own_power(car, speed_ratio(scene, slot, car)))
+    s = follow_road(scene, car)
+    squeeze = pressure(scene, habits, cars, index, car.cache.leader)
+    if car.changes_lanes:
+        if seldom(car.lane != car.target_lane):
+            give_way_to_mergers(scene, cars, car)
+        elif seldom(car.timer > habits.interval):
+            choose_lane(scene, slot, cars, index, squeeze)
+        s = along(scene, car.target_lane, car)
+    car.timer += scene.dt
+    if seldom(car.lane != car.target_lane):
+        squeeze = max(squeeze, pressure_on_lane(scene, cars, index, car.target_lane))
     car.acceleration = clip(wish - squeeze, -habits.max_acceleration, habits.max_acceleration)
     steer(scene, car, s)
 
@@ -78,12 +78,12 @@ def own_power(car: Record, ratio: float) -> float:
     fourth, odd = (ratio * ratio) * (ratio * ratio), car.exponent - 4.0
     if odd == 0 or ratio == 0:
         return fourth
-    if abs(odd) > SERIES_EXPONENT:
+    if seldom(abs(odd) > SERIES_EXPONENT):
         return ratio**car.exponent
-    if ratio > FULL_BRAKING_RATIO:
+    if seldom(ratio > FULL_BRAKING_RATIO):
         return fourth
     z = (ratio - car.cache.anchor) / (ratio + car.cache.anchor)
-    if abs(z) > SERIES_RANGE:
+    if seldom(abs(z) > SERIES_RANGE):
         car.cache.anchor, car.cache.anchor_power = ratio, ratio**odd
         return fourth * car.cache.anchor_power
     z2 = z * z
@@ -106,7 +106,7 @@ def pressure(scene: Record, habits: Record, cars: Record, follower: int, leader:
         return 0.0
     car = cars[follower]
     gap = along(scene, car.lane, cars[leader]) - car.s
-    if habits.linear:
+    if seldom(habits.linear):
         too_close = max(habits.jam_gap + max(car.speed, 0.0) * habits.time_gap - gap, 0.0)
         return habits.closing_gain * max(car.speed - cars[leader].speed, 0.0) + habits.gap_gain * too_close
     ratio = desired_gap(habits, car, cars[leader]) / away_from_zero(gap)

@@ -2,7 +2,7 @@
 
 from drive_risk.sim.kernels.collisions import collide
 from drive_risk.sim.kernels.drivers import decide, track
-from drive_risk.sim.kernels.jit import kernel
+from drive_risk.sim.kernels.jit import inlined, seldom
 from drive_risk.sim.kernels.locating import locate
 from drive_risk.sim.kernels.motion import move
 from drive_risk.sim.kernels.neighbours import find_leaders, sort_by_x
@@ -11,7 +11,7 @@ from drive_risk.sim.kernels.vehicle import IDM, MDP, OBSTACLE
 from drive_risk.sim.records import Record
 
 
-@kernel
+@inlined
 def advance(scene: Record, slot: Record, cars: Record, paths: Record, lane_leaders: Record) -> None:
     """Drivers decide, cars move, and collisions are found. `paths` and `lane_leaders` are scratch space."""
     find_leaders(scene, cars, lane_leaders)
@@ -21,7 +21,7 @@ def advance(scene: Record, slot: Record, cars: Record, paths: Record, lane_leade
         elif cars[index].kind <= MDP:
             track(scene, cars[index])
     slot.frame += 1
-    if slot.frame == scene.rule_period:
+    if seldom(slot.frame == scene.rule_period):
         slot.frame = 0
         enforce_priorities(scene, cars, paths)
     top_speed = 0.0
@@ -29,9 +29,9 @@ def advance(scene: Record, slot: Record, cars: Record, paths: Record, lane_leade
         move(cars[index], scene.dt)
         top_speed = max(top_speed, cars[index].speed)
     for index in range(len(cars)):
-        if cars[index].kind != OBSTACLE:
+        if not seldom(cars[index].kind == OBSTACLE):
             locate(scene, cars[index])
-        if cars[index].kind > MDP:
+        if seldom(cars[index].kind > MDP):
             cars[index].target_lane = cars[index].lane
     sort_by_x(cars)
     collide(scene, slot, cars, top_speed)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from drive_risk.sim.kernels.jit import inlined, kernel
+from drive_risk.sim.kernels.jit import inlined, kernel, seldom
 from drive_risk.sim.kernels.scene import LANE_OVERHANG
 from drive_risk.sim.records import Record
 
@@ -32,7 +32,7 @@ def wrap(angle: float) -> float:
 
 @inlined
 def arcsine(x: float) -> float:
-    if abs(x) > SMALL_ANGLE:
+    if seldom(abs(x) > SMALL_ANGLE):
         return math.asin(x)
     x2 = x * x
     return x + x * x2 * (1 / 6 + x2 * (3 / 40 + x2 * (15 / 336 + x2 * (105 / 3456))))
@@ -43,7 +43,7 @@ def turn_to(car: Record, heading: float) -> None:
     """Set the heading, with its cosine and sine."""
     change = heading - car.heading
     car.heading = heading
-    if abs(change) > SMALL_ANGLE:
+    if seldom(abs(change) > SMALL_ANGLE):
         car.cos, car.sin = math.cos(heading), math.sin(heading)
         return
     c2 = change * change
@@ -69,7 +69,7 @@ def _slope(lane: Record, s: float) -> float:
 @inlined
 def lateral_on(lane: Record, x: float, y: float) -> float:
     dx, dy = x - lane.x, y - lane.y
-    if not lane.curved:
+    if not seldom(lane.curved):
         return dy * lane.cos - dx * lane.sin
     if lane.radius == 0:
         return dy * lane.cos - dx * lane.sin - sway(lane, dx * lane.cos + dy * lane.sin)
@@ -79,7 +79,7 @@ def lateral_on(lane: Record, x: float, y: float) -> float:
 @inlined
 def s_on(lane: Record, x: float, y: float) -> float:
     dx, dy = x - lane.x, y - lane.y
-    if lane.radius == 0:
+    if not seldom(lane.radius != 0):
         return dx * lane.cos + dy * lane.sin
     return lane.turn * wrap(math.atan2(dy, dx) - lane.phase) * lane.radius
 
@@ -89,7 +89,7 @@ def along(scene: Record, lane: int, car: Record) -> float:
     """How far along any lane the car is."""
     if car.lane == lane:
         return car.s
-    if car.cache.asked_lane != lane:
+    if seldom(car.cache.asked_lane != lane):
         car.cache.asked_lane, car.cache.asked_s = lane, s_on(scene.lanes[lane], car.x, car.y)
     return car.cache.asked_s
 
@@ -102,7 +102,7 @@ def beside(scene: Record, lane: int, car: Record) -> float:
 
 @inlined
 def heading_at(lane: Record, s: float) -> float:
-    if lane.amplitude != 0:
+    if seldom(lane.amplitude != 0):
         return lane.heading + math.atan(_slope(lane, s))
     return lane.heading + s * lane.curvature
 

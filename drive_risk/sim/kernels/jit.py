@@ -10,7 +10,9 @@ from types import FunctionType
 from typing import Any, TypeVar
 
 import numba
+from llvmlite import ir
 from numba.core import event
+from numba.extending import intrinsic
 
 from drive_risk.sim.records import Record
 
@@ -30,6 +32,18 @@ def kernel(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """Compile a function that runs for each car and frame into its callers."""
     return numba.njit(forceinline=True, **_INNER)(function)
+
+
+@intrinsic
+def seldom(typing_context: Any, condition: Any) -> Any:
+    """`condition`, with a hint that the code for its being false should be the fast one."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bit = arguments[0].type
+        expect = builder.module.declare_intrinsic("llvm.expect", [bit], ir.FunctionType(bit, [bit, bit]))
+        return builder.call(expect, [arguments[0], bit(0)])
+
+    return numba.boolean(numba.boolean), generate
 
 
 def entry(function: Function) -> Function:

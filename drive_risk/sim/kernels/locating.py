@@ -18,7 +18,7 @@ from drive_risk.sim.kernels.geometry import (
     sway,
     wrap,
 )
-from drive_risk.sim.kernels.jit import inlined, kernel
+from drive_risk.sim.kernels.jit import inlined, kernel, seldom
 from drive_risk.sim.kernels.scene import GRID_CELLS, LANE_MARGIN
 from drive_risk.sim.records import NOBODY, Record
 
@@ -37,7 +37,9 @@ def locate(scene: Record, car: Record) -> None:
 
     The closest lane has the least misfit, the sum of distance and heading error; the first wins a tie.
     """
-    candidates = _lanes_near(scene.grid_x, car.x) & _lanes_near(scene.grid_y, car.y)
+    candidates = _lanes_near(scene.grid_y, car.y)
+    if not scene.parallel:  # otherwise every lane starts at the same x, and that axis rules out next to none
+        candidates &= _lanes_near(scene.grid_x, car.x)
     present, car.cache.asked_lane = car.lane, NOBODY
     lane = scene.lanes[present]
     car.s, car.lateral = s_on(lane, car.x, car.y), lateral_on(lane, car.x, car.y)
@@ -56,7 +58,7 @@ def locate(scene: Record, car: Record) -> None:
         allowance = least - abs(lateral) + ROUNDING
         if overlapping & (allowance > 0) & (2 - 2 * alignment < allowance * allowance + ROUNDING):
             least = _challenge(scene, car, index, least)
-    if least >= scene.clearance:  # so far off that a lane that it does not overlap may be closer
+    if seldom(least >= scene.clearance):  # so far off that a lane that it does not overlap may be closer
         for other in range(scene.lane_count):
             least = _challenge(scene, car, other, least)
 

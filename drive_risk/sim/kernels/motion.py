@@ -3,7 +3,7 @@
 import math
 
 from drive_risk.sim.kernels.geometry import clip, turn_to
-from drive_risk.sim.kernels.jit import inlined, kernel
+from drive_risk.sim.kernels.jit import inlined, kernel, seldom
 from drive_risk.sim.kernels.vehicle import DYNAMIC
 from drive_risk.sim.records import CAR_LENGTH, CAR_WIDTH, Record
 
@@ -23,17 +23,17 @@ def move(car: Record, dt: float) -> None:
     The limits change the car's commands, which matters to one that holds them.
     """
     speed, acceleration = car.speed, car.acceleration
-    if car.forced_frames > 0:
+    if seldom(car.forced_frames > 0):
         car.forced_frames -= 1
         acceleration = clip((car.forced_speed - speed) / dt, -car.forced_rate, car.forced_rate)
-    if car.crashed:
+    if seldom(car.crashed):
         car.slip, car.steering, acceleration = 0.0, 0.0, -speed
-    if speed > car.max_speed:
+    if seldom(speed > car.max_speed):
         acceleration = min(acceleration, car.max_speed - speed)
-    elif speed < car.min_speed:
+    elif seldom(speed < car.min_speed):
         acceleration = max(acceleration, car.min_speed - speed)
     car.acceleration = acceleration
-    if car.kind < DYNAMIC:
+    if not seldom(car.kind >= DYNAMIC):
         _roll(car, dt)
     elif car.kind == DYNAMIC:
         _skid(car, dt)
@@ -53,7 +53,7 @@ def _roll(car: Record, dt: float) -> None:
         car.y += speed * (car.sin * slip_cos + car.cos * slip) * dt
         turn_to(car, car.heading + speed * slip * (1 / car.half_length) * dt)
     car.speed = speed + car.acceleration * dt
-    if car.doomed:
+    if seldom(car.doomed):
         car.x += car.push_x
         car.y += car.push_y
         car.crashed, car.doomed = True, False

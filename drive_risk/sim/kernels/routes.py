@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from drive_risk.sim.kernels.geometry import along, beside, distance_from, lateral_on, pose_at, s_on
-from drive_risk.sim.kernels.jit import inlined, kernel
+from drive_risk.sim.kernels.jit import inlined, kernel, seldom
 from drive_risk.sim.kernels.locating import lowest_lane
 from drive_risk.sim.kernels.scene import LANE_OVERHANG
 from drive_risk.sim.records import NOBODY, Record
@@ -16,7 +16,7 @@ from drive_risk.sim.records import NOBODY, Record
 def follow_road(scene: Record, car: Record) -> float:
     """Take the next lane as the target once the present one ends. Returns the car's s on its target."""
     s = along(scene, car.target_lane, car)
-    if s > scene.lanes[car.target_lane].length - LANE_OVERHANG / 2:
+    if seldom(s > scene.lanes[car.target_lane].length - LANE_OVERHANG / 2):
         car.target_lane = _next_lane(scene, car, s)
         return along(scene, car.target_lane, car)
     return s

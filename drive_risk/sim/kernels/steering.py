@@ -3,7 +3,7 @@
 import math
 
 from drive_risk.sim.kernels.geometry import arcsine, away_from_zero, beside, clip, heading_at, wrap
-from drive_risk.sim.kernels.jit import inlined, kernel
+from drive_risk.sim.kernels.jit import inlined, kernel, seldom
 from drive_risk.sim.records import Record
 
 MAX_APPROACH_SINE = math.sin(math.pi / 4)  # of the angle at which a car heads for its lane
@@ -13,12 +13,13 @@ MAX_APPROACH_SINE = math.sin(math.pi / 4)  # of the angle at which a car heads f
 def steer(scene: Record, car: Record, s: float) -> None:
     """Two proportional loops: the lateral error sets a heading, and the heading error a slip angle."""
     habits, lateral = car.habits, beside(scene, car.target_lane, car)
-    lane_heading = heading_at(scene.lanes[car.target_lane], s + car.speed * habits.look_ahead)
+    lane = scene.lanes[car.target_lane]
+    lane_heading = heading_at(lane, s + car.speed * habits.look_ahead) if lane.curved else lane.heading
     if lateral == 0 and lane_heading == car.heading:
         car.slip = 0.0
         return
     pace = 1 / away_from_zero(car.speed)
-    if habits.linear:
+    if seldom(habits.linear):
         slip = _linear_slip(car, lane_heading, lateral, pace)
     else:
         approach = arcsine(clip(-habits.lateral_gain * lateral * pace, -MAX_APPROACH_SINE, MAX_APPROACH_SINE))
