@@ -72,3 +72,15 @@ def test_pictures_are_drawn_where_sdl_has_no_offscreen_driver(backend, monkeypat
     assert env.render().any()
     assert os.environ["SDL_VIDEODRIVER"] == "offscreen"
     env.close()
+
+
+def test_a_users_constant_is_told_from_a_plain_intersections(clean_process, monkeypatch):
+    def seen():
+        found = make_env("highway-fast-v0").batch.blueprint.driver_constants
+        return [found[name] for name in SHARED_CONSTANTS]
+
+    monkeypatch.setattr(IDMVehicle, "COMFORT_ACC_MAX", 6)
+    assert seen() == [10, 6, -5]
+    gymnasium.make("intersection-v2", config={"initial_vehicle_count": 0})
+    IDMVehicle.DISTANCE_WANTED = 20
+    assert (seen(), constants()) == ([20, 3, -5], [20, 6, -3])
