@@ -1,6 +1,7 @@
 """`config=` on a highway-env id: taken as highway-env takes it, with one warning for all that it ignores."""
 
 import inspect
+import math
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -18,6 +19,8 @@ from drive_risk.sim.env_ids import find_env, sets_itself_up, takes
 from drive_risk.sim.patches import is_shipped
 
 _ABSENT = object()
+_ENDLESS = 1e300  # s, in place of an infinite duration, which JSON cannot hold
+_CALLERS = ("drive_risk.", "gymnasium.", "stable_baselines3.", "contextlib")  # between a script and its warning
 
 
 class ConfigWarning(UserWarning):
@@ -43,6 +46,8 @@ def stock_config(
         config = made if takes(spec, "config") else overlay(made, changes)
         defaults |= {key: value for key, value in made.items() if key not in changes}
 
+    if config.get("duration") == math.inf:
+        config["duration"] = _ENDLESS
     unread = unread_keys(env_class, defaults, {key: config[key] for key in changes if key in config})
     unread = {path: known for path, known in unread.items() if _at(before, path) != _at(config, path)}
     ignored = [_with_hint(path, known) for path, known in unread.items()]
@@ -82,7 +87,7 @@ def _notes(blueprint: Blueprint, changed: list[str], ignored: list[str]) -> Iter
 def _warn(env_id: str, notes: list[str]) -> None:
     if notes:
         frame, level = inspect.currentframe(), 1
-        while frame and frame.f_globals.get("__name__", "").startswith(("drive_risk.", "gymnasium.")):
+        while frame and frame.f_globals.get("__name__", "").startswith(_CALLERS):
             frame, level = frame.f_back, level + 1
         warnings.warn(f"{env_id}: {'; '.join(notes)}", ConfigWarning, stacklevel=level)
 

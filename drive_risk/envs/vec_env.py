@@ -45,6 +45,7 @@ class DrivingVecEnv(VecEnv):
             env = DrivingEnv.of_slot(self.roster, slot)
             env.spec = spec
             self.envs.append(monitor(env, slot))
+            self.envs[slot].needs_reset = False  # the batch resets it unseen
         super().__init__(batch.n, batch.observation_space, batch.action_space)
         self.metadata = dict(self.envs[0].metadata)
         self.n_outcomes = len(batch.disturbance_names)

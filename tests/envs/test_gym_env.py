@@ -6,6 +6,7 @@ import gymnasium
 import highway_env  # noqa: F401
 import numpy as np
 import pytest
+from highway_env.road.generation.engine.gen_utils import Lane
 
 from drive_risk import evaluate, make_env
 from drive_risk.envs.scenario import load_scenario
@@ -36,6 +37,16 @@ def test_every_id_runs_as_on_highway_env(env_id, same_as_highway_env):
 def test_the_random_road_names_the_package_that_it_lacks():
     with pytest.raises(InputError, match=r"needs the package noise.*pip install"):
         make_env("drive_risk/random-road-v0")
+
+
+@pytest.mark.filterwarnings("ignore:.*RandomRoadEnv")
+def test_the_random_road_runs_on_lanes_that_it_is_given(same_as_highway_env):
+    middle, left, right = ([np.array([x, y]) for x in np.arange(0.0, 100, 10)] for y in (0, -5, 5))
+
+    def script(make):
+        return make("random-road-v0", config={"preloaded_lanes": [Lane("a", "b", middle, left, right)]})
+
+    same_as_highway_env(script, make_env)
 
 
 def test_the_steered_intersection_gives_images(same_as_highway_env):

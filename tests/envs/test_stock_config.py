@@ -140,6 +140,7 @@ def test_a_registered_config_gives_way_to_the_callers(monkeypatch, same_as_highw
     [
         ("intersection-v0", {"config": {"action": {"type": "DiscreteMetaAction"}, "id": 1}}),
         ("highway-v0", {"config": {"policy_frequency": 2}, "max_episode_steps": 4}),
+        ("highway-fast-v0", {"config": {"duration": math.inf}}),
         ("parking-parked-v0", {}),
         ("intersection-v1", {}),
     ],
