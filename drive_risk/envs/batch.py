@@ -51,6 +51,7 @@ class Batch:
 
     Attributes:
         record: keep every simulation frame of each step, for `frames`. It may be switched at any time.
+        customised: something was set on a highway-env object of a slot, which must outlast a new config.
         step_limit: steps after which an episode is cut off; inf if there is none.
         dt: simulated seconds per step.
     """
@@ -71,7 +72,7 @@ class Batch:
             raise unknown_name("render mode", render_mode, RENDER_MODES)
         scenario = load_scenario(scenario, config)
         self.n, self.n_threads, self.record = n, n_threads, record
-        self.render_mode, self._asked = render_mode, backend
+        self.render_mode, self._asked, self.customised = render_mode, backend, False
         self._open(scenario, scenario.blueprint(), None)
         self.state.slots["key"] = np.random.default_rng().integers(2**64, size=n, dtype=np.uint64)
 
@@ -244,10 +245,11 @@ class Batch:
         """A batch like this one for another config, whose slots then `take_over` from these."""
         twin, blueprint = copy.copy(self), scenario.blueprint()
         blueprint.succeed(self.blueprint)
-        keeps_envs = self.backend != "compiled" and (
-            not is_shipped(blueprint.env_class) or choose_backend(blueprint, self._asked) == self.backend
-        )
-        twin._open(scenario, blueprint, self._sim.reconfigured(blueprint) if keeps_envs else None)
+        sim = self._sim.reconfigured(blueprint)
+        replaceable = is_shipped(blueprint.env_class) and not self.customised
+        if sim and replaceable and choose_backend(blueprint, self._asked) != self.backend:
+            sim = None
+        twin._open(scenario, blueprint, sim)
         return twin
 
     def take_over(self, earlier: "Batch", slot: int) -> None:

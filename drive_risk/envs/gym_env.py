@@ -70,6 +70,7 @@ class DrivingEnv(gymnasium.Env):
             object.__setattr__(self, name, value)
         else:
             setattr(self.batch.highway_env(self._slot), name, value)
+            self.batch.customised = True
 
     def _may_have(self, name: str) -> bool:
         """The engine makes highway-env's objects only for those who ask for them."""
@@ -89,6 +90,19 @@ class DrivingEnv(gymnasium.Env):
     @property
     def n_outcomes(self) -> int:
         return len(self.batch.disturbance_names)
+
+    @property
+    def np_random(self) -> np.random.Generator:
+        """On an id it is the traffic's own, as in highway-env. A preset's traffic never depends on it."""
+        return (
+            self.batch.highway_env(self._slot).np_random if self.batch.scenario.is_id else super().np_random
+        )
+
+    @np_random.setter
+    def np_random(self, generator: np.random.Generator) -> None:
+        self._np_random = generator
+        if self.batch.scenario.is_id:
+            self.batch.highway_env(self._slot).np_random = generator
 
     @property
     def config(self) -> dict[str, Any]:

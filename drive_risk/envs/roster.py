@@ -127,7 +127,8 @@ class Roster:
         old = self.batches[slot]
         scenario = load_scenario(old.scenario, edits)
         known = (batch for batch in (*self._members, *self._spare) if batch not in self._outdated)
-        new = next((batch for batch in known if batch.scenario == scenario), None)
+        fitting = (batch for batch in known if batch.shares_envs(old) or not old.customised)
+        new = next((batch for batch in fitting if batch.scenario == scenario), None)
         new = new or old.reconfigured(scenario)
         alike = new.observation_space == old.observation_space and new.action_space == old.action_space
         if len(self.batches) > 1 and not alike:

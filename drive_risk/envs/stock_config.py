@@ -20,7 +20,12 @@ from drive_risk.sim.patches import is_shipped
 
 _ABSENT = object()
 _ENDLESS = 1e300  # s, in place of an infinite duration, which JSON cannot hold
-_CALLERS = ("drive_risk.", "gymnasium.", "stable_baselines3.", "contextlib")  # between a script and its warning
+_CALLERS = (
+    "drive_risk.",
+    "gymnasium.",
+    "stable_baselines3.",
+    "contextlib",
+)  # between a script and its warning
 
 
 class ConfigWarning(UserWarning):

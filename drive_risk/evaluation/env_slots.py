@@ -51,9 +51,8 @@ class Seat:
     def describe(self) -> Description:
         core, active = self._core, [type(layer).__name__ for layer in active_layers(self._env)]
         if isinstance(core, DrivingEnv):
-            return Description(
-                origin_of(self._env), active, marked(core), core.batch.backend, core.batch.scenario
-            )
+            scenario = None if core.batch.customised else core.batch.scenario
+            return Description(origin_of(self._env), active, marked(core), core.backend, scenario)
         if isinstance(core, AbstractEnv):
             return Description(origin_of(self._env), active, meaning_of(core), "highway-env")
         return Description(origin_of(self._env), active, None, "gymnasium")
@@ -61,7 +60,7 @@ class Seat:
     def scenario(self) -> Scenario | None:
         """The stock scenario whose episodes are those of a plain highway-env env, if there is one."""
         core: Any = self._core
-        if not (core.spec and core.spec.id in gym.registry):
+        if not (isinstance(core, AbstractEnv) and core.spec and core.spec.id in gym.registry):
             return None
         config = {key: value for key, value in core.config.items() if key != "offscreen_rendering"}
         arguments = {

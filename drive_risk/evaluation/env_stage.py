@@ -91,7 +91,7 @@ def _beneath(
     """The slots inside a bare VecEnv or a list of envs. A VecEnv of an unknown kind shows none."""
     if isinstance(envs, DrivingVecEnv):
         envs.roster.refresh()
-        envs = envs if envs.roster.together else envs.envs
+        envs = envs if envs.roster.together and not envs.batch.customised else envs.envs
     if isinstance(envs, DrivingVecEnv):
         batch = envs.batch
         if request.record:

@@ -57,7 +57,8 @@ class SlotEnv(gym.Env):
     @property  # type: ignore[misc]
     def np_random(self) -> np.random.Generator:
         """In highway-env, a wrapper's draws come out of the traffic's stream."""
-        return self._live().np_random if isinstance(self._original, AbstractEnv) else super().np_random
+        shared = isinstance(self._original, AbstractEnv) or self._base.batch.scenario.is_id
+        return self._live().np_random if shared else super().np_random
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
         due, self.seed_due, self.record = self.seed_due, None, None

@@ -168,7 +168,10 @@ def _audits(
         (section, entry)
         for section in sections
         for entry in _replayed(section, drivers)
-        if steps and entry.runs[0].backend in ("compiled", "hybrid") and not entry.runs[0].altered
+        if steps
+        and entry.runs[0].backend in ("compiled", "hybrid")
+        and section.scenario
+        and not entry.runs[0].altered
     ]
     console = Console(stderr=True)
     shown = track(due, "Auditing on highway-env", console=console, transient=True, disable=not progress_bar)

@@ -45,7 +45,7 @@ def test_a_run_records_the_module_and_the_backend(cli, refused):
     del sys.modules["tipped_envs"], gymnasium.registry["tipped-v0"]
     refused("evaluate run --out again", "would import tipped_envs")
     cli("evaluate run --trust --episodes 2 --threads 1 --backend hybrid --out again")
-    [saved] = Path("again").rglob("metrics.json")
+    saved = next(Path("again").rglob("metrics.json"))
     result = Evaluation.load(saved.parent)
     assert (result.backend, result.episodes["return"].tolist()) == ("hybrid", [4, 4])
     assert "Not audited" not in Path("again/report.html").read_text()

@@ -72,11 +72,11 @@ def test_highway_env_is_copied_out_of_its_workers():
     check_exact_copies(lambda: under_way("two-way-v0", None, 2, 1, "highway-env", 2), [1, 0], steps=2)
 
 
-def test_highway_env_with_images_is_refused():
+def test_highway_env_with_images_is_copied():
     image = {"type": "GrayscaleObservation", "observation_shape": (32, 24), "stack_size": 3}
     config = {"observation": image | {"weights": [0.3, 0.6, 0.1]}}
-    with pytest.raises(InputError, match="cannot be copied"):
-        under_way("two-way-v0", config, 1, 0, "highway-env").copy()
+    batch = under_way("two-way-v0", config, 1, 0, "highway-env")
+    np.testing.assert_array_equal(batch.copy().step([0]).obs, batch.step([0]).obs)
 
 
 @pytest.mark.parametrize(("scenario", "config"), COMPILED)

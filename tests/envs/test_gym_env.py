@@ -87,6 +87,17 @@ def test_highway_envs_objects_are_read_and_written(backend, same_as_highway_env)
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
+def test_a_wrapper_draws_from_the_traffics_stream(backend, same_as_highway_env):
+    def script(make):
+        env = make("highway-fast-v0", config=FEW)
+        seen = [env.reset(seed=0)[0], env.np_random.uniform(), env.step(1)[0], env.reset()[0]]
+        env.np_random = np.random.default_rng(7)
+        return [*seen, env.reset()[0], env.np_random.uniform()]
+
+    same_as_highway_env(script, partial(make_env, backend=backend))
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
 def test_a_video_gets_every_frame(backend, tmp_path):
     videos = []
     for make in (gymnasium.make, partial(make_env, backend=backend)):

@@ -9,6 +9,7 @@ from stable_baselines3.common import env_util
 
 from drive_risk import evaluate, make_env, make_vec_env
 from drive_risk.errors import InputError
+from drive_risk.report import write_report
 
 BACKENDS = ("compiled", "hybrid", "highway-env")
 FEW = {"vehicles_count": 3, "duration": 3}
@@ -69,6 +70,19 @@ def test_a_table_without_a_type_is_merged_and_a_preset_stays_strict():
     preset.config["durtion"] = 3
     with pytest.raises(InputError, match="did you mean 'duration'"):
         preset.reset()
+
+
+@pytest.mark.parametrize("backend", ["auto", "hybrid"])
+def test_a_method_that_was_set_on_the_env_outlasts_edits(backend, tmp_path):
+    env = make_env("highway-fast-v0", config=FEW, backend=backend)
+    env.reset(options={"config": {"lanes_count": 2}})
+    env.unwrapped._reward = lambda action: 42.0
+    for lanes in (3, 4, 2):
+        env.reset(options={"config": {"lanes_count": lanes}})
+        assert (env.step(1)[1], len(env.road.network.lanes_list())) == (42, lanes)
+    result = evaluate(lambda obs: np.ones(len(obs), int), env, episodes=1)
+    assert (result.scenario, result.return_range) == (None, None)  # its episodes are no longer the id's
+    write_report(tmp_path / "report.html", result, policies={result.name: lambda obs: np.ones(len(obs), int)})
 
 
 class Curriculum(HighwayEnvFast):
