@@ -15,25 +15,16 @@ import numpy as np
 
 from benchmarks.random_configs import draw_config
 from drive_risk import make_env
-from drive_risk.sim.compiled.habits import habits_of
-from drive_risk.sim.compiled.network import put_route
+from drive_risk.sim.hybrid.mirror import Mirror
 from drive_risk.sim.kernels.draws import stream_of
-from drive_risk.sim.kernels.vehicle import DYNAMIC, IDM, KINEMATIC, MDP, OBSTACLE, VEHICLE
 
 CASES = (
     *("highway-v0", "highway-fast-v0", "two-way-v0", "intersection-v0", "intersection-v1", "intersection-v2"),
-    *(
-        "racetrack-v0",
-        "racetrack-v1",
-        "racetrack-large-v1",
-        "intersection-v0+steered",
-        "intersection-v0+grid",
-    ),
-    *("merge-v0", "merge-v1", "roundabout-v0", "roundabout-v1"),
-    *(f"highway-fast-v0+{variant}" for variant in ("steered", "dynamic", "grid", "lidar")),
+    *("merge-v0", "merge-v1", "roundabout-v0", "roundabout-v1", "racetrack-v0", "racetrack-v1"),
+    *("racetrack-large-v1", "intersection-v0+steered", "merge-v1+grid", "roundabout-v1+steered"),
+    *(f"highway-fast-v0+{variant}" for variant in ("steered", "dynamic", "grid", "lidar", "tied-grid")),
 )
 EPISODES_PER_CONFIG = 2
-KINDS = {"MDPVehicle": MDP, "Vehicle": KINEMATIC, "BicycleVehicle": DYNAMIC}
 
 
 def draw_action(env, rng, care):
@@ -65,48 +56,14 @@ def play_plainly(env_id, config, seeds, chaotic):
 
 def snapshot(env):
     """A highway-env environment's state, as the engine's VEHICLEs and the fields of its SLOT."""
-    bodies = env.road.vehicles + env.road.objects
-    lanes, cars = env.road.network.lanes_dict(), np.zeros(len(bodies), VEHICLE)
-    names = list(lanes)
-    for row, car in zip(cars, bodies, strict=True):
-        (row["x"], row["y"]), row["heading"], row["speed"] = car.position, car.heading, car.speed
-        row["cos"], row["sin"] = np.cos(car.heading), np.sin(car.heading)
-        row["half_length"], row["half_width"] = car.LENGTH / 2, car.WIDTH / 2
-        row["is_ego"], row["crashed"], row["doomed"] = car is env.vehicle, car.crashed, car.impact is not None
-        row["push_x"], row["push_y"] = (0, 0) if car.impact is None else car.impact
-        row["s"], row["lateral"] = car.lane.local_coordinates(car.position)
-        row["on_lanes"] = sum(
-            int(lane.on_lane(car.position, margin=1)) << k for k, lane in enumerate(lanes.values())
-        )
-        row["lane"], row["target_lane"] = (
-            names.index(car.lane_index),
-            names.index(getattr(car, "target_lane_index", car.lane_index)),
-        )
-        put_route(row, getattr(car, "route", None), names)
-        row["habits"], row["diagonal"] = habits_of(car), car.diagonal
-        row["unchecked"], row["intangible"] = not car.check_collisions, not car.collidable
-        if car in env.road.objects:
-            row["kind"], row["doomed"] = OBSTACLE, False
-            continue
-        row["target_speed"], row["yielding"] = (
-            getattr(car, "target_speed", 0),
-            getattr(car, "is_yielding", False),
-        )
-        row["exponent"], row["timer"] = getattr(car, "DELTA", 4), getattr(car, "timer", 0)
-        row["kind"], row["speed_index"] = KINDS.get(type(car).__name__, IDM), getattr(car, "speed_index", 0)
-        row["lateral_speed"], row["yaw_rate"] = getattr(car, "lateral_speed", 0), getattr(car, "yaw_rate", 0)
-        row["min_speed"], row["max_speed"] = car.MIN_SPEED, car.MAX_SPEED
-        row["changes_lanes"] = getattr(car, "enable_lane_change", False)
+    mirror = Mirror(env)
+    mirror.read()
+    slot = mirror.state.slots[0]
+    cars = mirror.state.cars[0, : slot["count"]]
     if limits := getattr(env.action_type, "speed_range", None):  # the car gets them with its first action
-        cars["min_speed"][cars["is_ego"]], cars["max_speed"][cars["is_ego"]] = limits
-    cars["cache"]["anchor"], cars["cache"]["anchor_power"], cars["cache"]["asked_lane"] = 1, 1, -1
-    return cars, {
-        "count": len(cars),
-        "ego": env.road.vehicles.index(env.vehicle),
-        "frame": getattr(env.road, "steps", 0) % (env.config["simulation_frequency"] // 2),
-        "stream": stream_of(env.np_random.bit_generator),
-        "ranked": False,
-    }
+        cars["min_speed"][slot["ego"]], cars["max_speed"][slot["ego"]] = limits
+    fields = {name: slot[name] for name in ("count", "ego", "frame")}
+    return cars, fields | {"stream": stream_of(env.np_random.bit_generator), "ranked": False}
 
 
 def restore(state, cars, fields):

@@ -1,6 +1,6 @@
 """Random highway-env configs for each case that `fidelity.py` checks.
 
-A case is an id, followed by any of `+steered`, `+dynamic`, `+grid` and `+lidar`.
+A case is an id, followed by any of `+steered`, `+dynamic`, `+grid`, `+tied-grid` and `+lidar`.
 """
 
 import numpy as np
@@ -42,7 +42,8 @@ def draw_config(case, rng):
     dynamical = "dynamic" in variants or env_id == "intersection-v1"
     config["action"] = steering(dice, dynamical) if steered else meta_actions(dice, road)
     seen = dice.pick(kinematics, kinematics, *([grid, lidar] if steered else [time_to_collision]))
-    seen = grid if "grid" in variants else lidar if "lidar" in variants else seen
+    named = {"grid": grid, "tied-grid": tied_grid, "lidar": lidar}
+    seen = next((named[variant] for variant in variants if variant in named), seen)
     if seen is not kinematics or dice.pick(True, True, False):
         config["observation"] = seen(dice)
     return config | road(dice)
@@ -95,7 +96,7 @@ def grid(dice):
     size, step = dice.pick(
         ([[-27.5, 27.5], [-27.5, 27.5]], [5, 5]),
         ([[-18, 18], [-18, 18]], [3, 3]),
-        ([[-21.3, 130], [-9.1, 11]], [7.5, 2.5]),
+        ([[-21.3, 95], [-9.1, 11]], [7.5, 2.5]),
     )
     return (
         {"type": "OccupancyGrid", "absolute": False}
@@ -106,6 +107,12 @@ def grid(dice):
             **dice.flags("align_to_vehicle_axes", "clip", "as_image"),
         )
     )
+
+
+def tied_grid(dice):
+    """Grids where rounding decides: lanes on the cells' edges, or a cell where the road's 100 m end."""
+    size, step = dice.pick(([[-32, 32], [-32, 32]], [2, 2]), ([[-21.3, 130], [-9.1, 11]], [7.5, 2.5]))
+    return grid(dice) | {"grid_size": size, "grid_step": step}
 
 
 def lidar(dice):
