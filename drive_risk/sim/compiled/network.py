@@ -66,7 +66,7 @@ def put_route(car: Record, route: Sequence[LaneName] | None, names: Sequence[Lan
 def route_of(car: Record, names: Sequence[LaneName]) -> list[LaneName]:
     """The legs that a VEHICLE has left, as highway-env holds them."""
     legs = [(leg, names[car["route"][leg]]) for leg in range(car["route_leg"], car["route_length"])]
-    return [(*name[:2], None) if int(car["any_lane"]) >> leg & 1 else name for leg, name in legs]
+    return [(name[0], name[1], None) if int(car["any_lane"]) >> leg & 1 else name for leg, name in legs]
 
 
 def _fill_shape(row: Record, lane: Any) -> None:

@@ -23,14 +23,14 @@ def follow_road(scene: Record, car: Record) -> float:
 
 
 @inlined
-def named_lane(car: Record) -> int:
+def named_lane(car: Record) -> Any:
     """The lane that the route's present leg asks for; NOBODY if any will do."""
     named = car.route_leg < car.route_length and not car.any_lane >> car.route_leg & 1
     return np.int64(car.route[car.route_leg]) if named else NOBODY
 
 
 @kernel
-def _next_lane(scene: Record, car: Record, s: float) -> int:
+def _next_lane(scene: Record, car: Record, s: float) -> Any:
     """The nearest lane that continues the road: on the route, if that goes on from here."""
     lane = scene.lanes[car.target_lane]
     if car.route_leg < car.route_length and scene.lanes[car.route[car.route_leg]].road == lane.road:

@@ -100,17 +100,22 @@ class Roundabout(Road):
     }
     start, redraw = staticmethod(_start), staticmethod(_redraw)
 
-    def prepare(self, destination: str = "nxs") -> None:
+    def prepare(self) -> None:
         config, road = self.config, self.blueprint.sample.road
         names, self.settings = list(road.network.lanes_dict()), np.zeros(1, SETTINGS)[0]
         for name, routes in zip(names, self.settings["routes"], strict=False):
-            for goal, route in zip((*DESTINATIONS, destination), routes, strict=True):
+            for goal, route in zip((*DESTINATIONS, self.destination), routes, strict=True):
                 car: Any = SimpleNamespace(road=road, lane_index=name)
                 put_route(route, ControlledVehicle.plan_route_to(car, goal).route, names)
         incoming = config["incoming_vehicle_destination"]
         self.settings["incoming"] = NOBODY if incoming is None else incoming % OWN
         self.settings["lanes"] = [names.index(place) for place in PLACES]
         self.worst, self.span = self.reward_range(config["high_speed_reward"])
+
+    @property
+    def destination(self) -> str:
+        """The node at which the ego's route ends."""
+        return "nxs"
 
     def metres_ahead(self, has_goal: bool, stock: bool) -> float:
         """The generic one has what its own 17 s reach, the last of them on an empty exit."""

@@ -141,8 +141,12 @@ class RoundaboutExit(Roundabout):
             raise unknown_name("destination", self.config["destination"], EXITS)
 
     def prepare(self) -> None:
-        super().prepare(self.config["destination"])
+        super().prepare()
         self.settings["density"] = self.config["vehicles_density"]
+
+    @property
+    def destination(self) -> str:
+        return self.config["destination"]
 
     def metres_ahead(self, has_goal: bool, stock: bool) -> float:
         return np.inf if has_goal or stock else 180
