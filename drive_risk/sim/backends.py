@@ -29,6 +29,8 @@ def choose_backend(blueprint: Blueprint, backend: str) -> str:
         raise unknown_name("backend", backend, BACKENDS)
     for name, what_it_lacks in (("compiled", what_is_lacking), ("hybrid", what_hybrid_lacks)):
         if backend in ("auto", name):
+            if backend == "auto" and name == "hybrid" and _is_a_lone_unstable_car(blueprint):
+                return "highway-env"
             if (lacking := what_it_lacks(blueprint)) is None:
                 return name
             if backend == name:
@@ -36,3 +38,8 @@ def choose_backend(blueprint: Blueprint, backend: str) -> str:
     if backend == "auto":
         explain_slowness(lacking)
     return "highway-env"
+
+
+def _is_a_lone_unstable_car(blueprint: Blueprint) -> bool:
+    """With no traffic to compute, the engine would gain too little for what its rounding grows into."""
+    return blueprint.chaotic and not blueprint.road.has_drivers

@@ -2,7 +2,6 @@
 
 import inspect
 import sys
-from contextlib import suppress
 from typing import Any
 
 from highway_env.vehicle.behavior import AggressiveVehicle, DefensiveVehicle
@@ -10,10 +9,11 @@ from highway_env.vehicle.controller import MDPVehicle
 from highway_env.vehicle.dynamics import BicycleVehicle
 from highway_env.vehicle.objects import Obstacle
 
+from drive_risk.sim.snapshot import Snapshot, class_dicts
+
 Patches = dict[type, dict[str, Any]]
 
 _LEAVES = (AggressiveVehicle, DefensiveVehicle, MDPVehicle, BicycleVehicle, Obstacle)
-_VEHICLES = list({c: None for leaf in _LEAVES for c in leaf.mro() if c.__module__.startswith("highway_env")})
 
 
 def is_shipped(defined: Any) -> bool:
@@ -38,19 +38,16 @@ class VehicleWatch:
     """Notices, in a few microseconds, that something was set on a vehicle class."""
 
     def __init__(self) -> None:
-        self._live = [vars(owner) for owner in _VEHICLES]
-        self._seen = [dict(attributes) for attributes in self._live]
+        self._seen = Snapshot(class_dicts(_LEAVES))
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return type(self), ()
 
     def changed(self) -> bool:
         """Since the last call."""
-        with suppress(ValueError):  # an array that was replaced
-            if self._live == self._seen:
-                return False
-        self._seen = [dict(attributes) for attributes in self._live]
-        return True
+        if changed := not self._seen.holds():
+            self._seen = Snapshot(class_dicts(_LEAVES))
+        return changed
 
 
 def _settable(owner: type) -> dict[str, Any]:

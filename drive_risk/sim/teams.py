@@ -16,7 +16,7 @@ _JOINED: dict[str, Any] = {
 
 def joint_facts(rows: np.ndarray) -> np.ndarray:
     """One row of FACTS from a row for each controlled car: the worst of them, and their mean pace."""
-    facts = rows[:1].copy()
+    facts = rows[:1].copy() if len(rows) > 1 else rows
     if len(rows) > 1:
         for name, join in _JOINED.items():
             facts[name] = join(rows[name])

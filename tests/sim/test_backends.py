@@ -6,6 +6,7 @@ from functools import partial
 import gymnasium
 import numpy as np
 import pytest
+from highway_env import utils
 from highway_env.road.lane import AbstractLane
 from highway_env.vehicle.kinematics import Vehicle
 from stable_baselines3.common.vec_env import SubprocVecEnv
@@ -13,6 +14,8 @@ from stable_baselines3.common.vec_env import SubprocVecEnv
 from drive_risk import make_env, make_vec_env
 from drive_risk.errors import InputError
 from drive_risk.sim import backends
+from drive_risk.sim.compiled import support
+from drive_risk.sim.hybrid import backend as hybrid
 from drive_risk.sim.isolation import Isolation
 
 FEW_CARS = {"vehicles_count": 3}
@@ -40,6 +43,12 @@ def test_what_is_not_compiled_is_hybrid_without_a_word(env_id, config, reason, c
     assert not caplog.messages
 
 
+def test_a_lone_dynamic_car_keeps_highway_envs_own_rounding(caplog):
+    config = {"action": {"type": "ContinuousAction", "dynamical": True}}
+    assert make_env("parking-v0", config=config).backend == "highway-env"
+    assert not caplog.messages
+
+
 def test_any_compiled_scenario_may_be_hybrid():
     assert make_env("overtaking", backend="hybrid").backend == "hybrid"
 
@@ -62,13 +71,28 @@ def test_the_rest_runs_on_highway_env_and_says_why_once(caplog):
 
 
 @pytest.mark.parametrize(
-    ("owner", "name", "value"),
-    [(AbstractLane, "VEHICLE_LENGTH", 2.0), (Vehicle, "clip_actions", lambda self: None)],
+    ("owner", "name", "value", "backend"),
+    [
+        (AbstractLane, "VEHICLE_LENGTH", 2.0, "highway-env"),
+        (Vehicle, "clip_actions", lambda self: None, "highway-env"),
+        (Vehicle, "velocity", property(lambda self: np.zeros(2)), "highway-env"),
+        (utils, "not_zero", lambda x: x + 1, "highway-env"),
+        (Vehicle, "create_random", classmethod(lambda cls, road, **_: cls(road, [0, 0])), "hybrid"),
+        (Vehicle, "MAX_SPEED", 35.0, "hybrid"),
+    ],
 )
-def test_changed_physics_turn_the_engine_off(monkeypatch, owner, name, value):
-    assert make_env("highway").batch.backend == "compiled"
+def test_patches_turn_the_compiled_backend_off(monkeypatch, owner, name, value, backend):
+    assert make_env("highway").backend == "compiled"
     monkeypatch.setattr(owner, name, value)
-    assert make_env("highway").batch.backend == "highway-env"
+    assert make_env("highway").backend == backend
+    with pytest.raises(InputError, match=f"a changed .*{name}"):
+        make_env("highway", backend="compiled")
+
+
+def test_another_release_runs_as_it_is(monkeypatch):
+    for user in (support, hybrid):
+        monkeypatch.setattr(user, "MIRRORED_DIGEST", "of other sources")
+    assert make_env("highway").backend == "highway-env"
     with pytest.raises(InputError, match=r"differs from release 1\.12\.2"):
         make_env("highway", backend="compiled")
 

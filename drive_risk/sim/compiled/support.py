@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,21 +18,25 @@ from highway_env.envs.common.observation import (
 )
 from highway_env.road.lane import CircularLane, SineLane
 from highway_env.road.regulation import RegulatedRoad
+from highway_env.road.road import RoadNetwork
 from highway_env.vehicle.behavior import IDMVehicle
 from highway_env.vehicle.controller import MDPVehicle
 from highway_env.vehicle.dynamics import BicycleVehicle
+from highway_env.vehicle.objects import Obstacle
 
 from drive_risk.sim.blueprint import Blueprint
+from drive_risk.sim.changes import first_patch
 from drive_risk.sim.compiled.controls import what_controls_lack
 from drive_risk.sim.compiled.habits import DRIVER_CLASSES, HONOURED_CONSTANTS
 from drive_risk.sim.compiled.observers import what_observers_lack
 from drive_risk.sim.compiled.tables import what_tables_lack
 
 MIRRORED_VERSION = "1.12.2"
-MIRRORED_DIGEST = "18ab0c505eea32af"
+MIRRORED_DIGEST = "764d4f8ecc8d75bf"
+OTHER_RELEASE = f"this highway-env, which differs from release {MIRRORED_VERSION}"
 MIRRORED = (
     *(utils, finite_mdp, *DRIVER_CLASSES, MDPVehicle, RegulatedRoad, SineLane, CircularLane, AbstractEnv),
-    *(DiscreteMetaAction, DiscreteAction, BicycleVehicle),
+    *(DiscreteMetaAction, DiscreteAction, BicycleVehicle, Obstacle, RoadNetwork),
     *(KinematicObservation, TimeToCollisionObservation, OccupancyGridObservation, LidarObservation),
 )
 
@@ -50,12 +55,13 @@ def what_is_lacking(blueprint: Blueprint) -> str | None:
         f"other_vehicles_type {config['other_vehicles_type']}": blueprint.driver_class in drivers,
         "several controlled cars (controlled_vehicles)": config.get("controlled_vehicles", 1) == 1,
         "manual_control": not config["manual_control"],
-        f"this highway-env, which differs from release {MIRRORED_VERSION}": mirrored,
+        OTHER_RELEASE: mirrored,
     }
     lacking = next((setting for setting, supported in checks.items() if not supported), None)
     env = blueprint.sample
     return (
         lacking
+        or first_patch(_own_parts((*MIRRORED, blueprint.env_class)), but=HONOURED_CONSTANTS)
         or what_controls_lack(env.action_type)
         or what_observers_lack(env.observation_type)
         or road.lacking()
@@ -63,16 +69,15 @@ def what_is_lacking(blueprint: Blueprint) -> str | None:
     )
 
 
+@cache
 def digest_of(*mirrored: Any) -> str:
-    """A digest of the source of highway-env's modules and classes, and of run-time changes to the classes."""
-    classes = [
-        c for m in mirrored if isinstance(m, type) for c in m.mro() if c.__module__.startswith("highway_env")
-    ]
-    files = dict.fromkeys(map(inspect.getfile, [m for m in mirrored if not isinstance(m, type)] + classes))
-    parts = [Path(file).read_text(encoding="utf-8") for file in files]
-    for name, value in (member for c in classes for member in sorted(vars(c).items())):
-        if name.isupper() and name not in HONOURED_CONSTANTS:
-            parts.append(f"{name}={value.tolist() if hasattr(value, 'tolist') else value}")
-        elif inspect.isfunction(value) and not name.startswith("__"):
-            parts.append(f"{name}:{Path(value.__code__.co_filename).name}")
-    return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:16]
+    """A digest of the source of highway-env's modules, and of its classes with their ancestors."""
+    files = sorted(set(map(inspect.getfile, _own_parts(mirrored))))
+    text = "\n".join(Path(file).read_text(encoding="utf-8") for file in files)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _own_parts(mirrored: tuple[Any, ...]) -> list[Any]:
+    """The modules, and those classes and ancestors that are highway-env's."""
+    parts = dict.fromkeys(each for part in mirrored for each in getattr(part, "__mro__", [part]))
+    return [part for part in parts if getattr(part, "__module__", "highway_env").startswith("highway_env")]

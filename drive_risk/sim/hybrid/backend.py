@@ -1,6 +1,5 @@
 """Traffic from a highway-env class, with the engine inside it."""
 
-import inspect
 import logging
 from functools import cache
 from typing import Any, Self
@@ -8,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from drive_risk.sim.blueprint import Blueprint
-from drive_risk.sim.compiled.support import MIRRORED, MIRRORED_VERSION, digest_of
+from drive_risk.sim.changes import Unsupported, changes
+from drive_risk.sim.compiled.support import MIRRORED, MIRRORED_DIGEST, OTHER_RELEASE, digest_of
 from drive_risk.sim.hybrid.bodies import kind_of
-from drive_risk.sim.hybrid.changes import Unsupported, changes
 from drive_risk.sim.hybrid.engine import Engine
 from drive_risk.sim.hybrid.mirror import Mirror
 from drive_risk.sim.hybrid.observations import is_computed, parts_of
@@ -22,8 +21,6 @@ from drive_risk.sim.reference.slot import Report, Slot
 from drive_risk.sim.reference.tuned_driver import TunedDriver
 from drive_risk.sim.state import State
 from drive_risk.sim.traffic import Verdict
-
-SOURCE_DIGEST = "af73a0beb6f45f42"
 
 
 class HybridSlot(Slot):
@@ -95,8 +92,8 @@ class HybridTraffic(ReferenceTraffic):
 def what_hybrid_lacks(blueprint: Blueprint) -> str | None:
     """What already keeps the engine out of a first episode, as a phrase; None if nothing does."""
     env = blueprint.sample
-    if source_digest() != SOURCE_DIGEST:
-        return f"this highway-env, which differs from release {MIRRORED_VERSION}"
+    if digest_of(*MIRRORED) != MIRRORED_DIGEST:
+        return OTHER_RELEASE
     if "_simulate" in changes(env):
         return f"a changed {type(env).__name__}._simulate"
     try:
@@ -106,14 +103,6 @@ def what_hybrid_lacks(blueprint: Blueprint) -> str | None:
     except Unsupported as error:
         return str(error)
     return None
-
-
-@cache
-def source_digest() -> str:
-    """Of the files that the engine mirrors, whatever has been set on their classes since."""
-    classes = [c for part in MIRRORED for c in getattr(part, "__mro__", [part])]
-    modules = filter(None, map(inspect.getmodule, classes))
-    return digest_of(*(module for module in modules if module.__name__.startswith("highway_env")))
 
 
 @cache

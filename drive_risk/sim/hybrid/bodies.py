@@ -13,13 +13,13 @@ from highway_env.vehicle.dynamics import BicycleVehicle
 from highway_env.vehicle.kinematics import Vehicle
 from highway_env.vehicle.objects import Obstacle
 
+from drive_risk.sim.changes import Unsupported, require_shipped
 from drive_risk.sim.compiled.habits import CONSTANTS, HONOURED_CONSTANTS, habits_of
 from drive_risk.sim.compiled.network import LaneName, put_route, route_of
-from drive_risk.sim.hybrid.changes import Unsupported, require_shipped
-from drive_risk.sim.hybrid.snapshot import Snapshot
 from drive_risk.sim.kernels.vehicle import CONTROLLED, DYNAMIC, IDM, KINEMATIC, MDP, OBSTACLE, VEHICLE
 from drive_risk.sim.records import Record
 from drive_risk.sim.reference.tuned_driver import TunedDriver
+from drive_risk.sim.snapshot import Snapshot
 
 _KINDS = (
     *((IDMVehicle, IDM), (MDPVehicle, MDP), (ControlledVehicle, CONTROLLED)),

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from highway_env.envs.common.abstract import AbstractEnv
 from highway_env.envs.common.action import DiscreteMetaAction
+from highway_env.envs.common.observation import ObservationType
 from highway_env.vehicle.controller import MDPVehicle
 
+from drive_risk.sim.changes import Unsupported, changes, is_hook, is_original
 from drive_risk.sim.config import plain_config
 from drive_risk.sim.hybrid.bodies import remember
-from drive_risk.sim.hybrid.changes import Unsupported, changes, is_hook, is_original
 from drive_risk.sim.hybrid.mirror import ONLY, Mirror
-from drive_risk.sim.hybrid.observations import Sight, parts_of
-from drive_risk.sim.hybrid.snapshot import STALE, Snapshot, containers
+from drive_risk.sim.hybrid.observations import OPTIONS, is_computed, parts_of, stand_in
 from drive_risk.sim.hybrid.starts import Start
 from drive_risk.sim.kernels.actions import COMMANDS, NO_ORDERS
 from drive_risk.sim.kernels.episodes import NO_FILM, drive, measure
@@ -22,6 +22,7 @@ from drive_risk.sim.kernels.vehicle import VEHICLE
 from drive_risk.sim.probe import Probe, Referee
 from drive_risk.sim.records import FACTS, Record
 from drive_risk.sim.roads.road import road_of
+from drive_risk.sim.snapshot import STALE, Snapshot, class_dicts, containers
 from drive_risk.sim.state import as_bytes, as_cars, copy_of
 
 _ORDERS = {name: np.array([[command, 0.0]]) for command, name in enumerate(COMMANDS)}
@@ -44,42 +45,44 @@ class Engine:
         self.start: Start | None = None
         self.lacking: str | None = None
         self.probe: Any = None
-        self.referee: Referee | None = None
+        self.referee: Any = None
         self.film: list[np.ndarray] | None = None
         self._own_config, self._config_watch, self._fits = plain_config(env.config), STALE, False
         self._layout: Any = None
         self._followers = np.zeros(0, FACTS)  # of the controlled cars after the first
-        self._obeyed = False
+        self._spaces, self._space_owners, self._obeyed = STALE, (None, None), False
         for name in ("_reset", "_simulate", "define_spaces"):
             vars(env).setdefault(name, getattr(self, name))
         self._hook_observations()
 
-    def current_mirror(self) -> Mirror | None:
+    def current_mirror(self, classes: bool = True) -> Mirror | None:
         """With tables that are up to date; None once the episode is highway-env's."""
         if self.lacking is None:
             try:
-                self.mirror.read()
+                self.mirror.read(classes)
             except Unsupported as error:
                 self._leave(str(error))
         return None if self.lacking else self.mirror
 
     def begin(self) -> None:
         """Start measuring. Whatever went to highway-env during the reset is tried afresh."""
-        if self.lacking:
-            self.lacking = None
-            self._hook_road()
-        self.probe, self.film, self.referee = None, None, None
+        self._hook_road()
+        self.lacking = self.probe = self.film = self.referee = None
         self._followers = np.zeros(len(self.env.controlled_vehicles) - 1, FACTS)
         self.mirror.state.slots["steps"] = 0
         self.current_mirror()
         self.referee = self.probe.referee if self.probe else Referee(self.env)
+        if self._spaces is STALE and self.mirror.veiled and self._fits:
+            self._keep_spaces()
 
     def open_step(self, force: Record | None, record: bool) -> None:
         if self.referee is None:  # the env has reset itself
             self.begin()
             self.close_step({})
         slots, self.film, self._obeyed = self.mirror.state.slots, [] if record else None, False
-        slots["steps"], slots["facts"]["braking"], self._followers["braking"] = 1, 0.0, 0.0
+        slots["steps"][0], slots["facts"]["braking"][0] = 1, 0.0
+        if len(self._followers):
+            self._followers["braking"] = 0.0
         if force is not None and force["frames"]:
             self._force(int(force["car"]), force[["speed", "rate", "frames"]].item())
 
@@ -87,12 +90,12 @@ class Engine:
         """After a reset or step: FACTS, VEHICLEs with at least their CAR part, and the ego's row."""
         if self.referee is None:
             self.begin()
-        if mirror := self.current_mirror():
+        if mirror := self.current_mirror(classes=False):
             self._for_followers(measure)
             measure(*mirror.tables)
-            slots, referee = mirror.state.slots, self.referee or Referee(self.env)
+            slots = mirror.state.slots
             cars = mirror.state.cars[0, : slots["count"].item()]
-            return referee.judge(self._facts(), info), cars, slots["ego"].item()
+            return self.referee.judge(self._facts(), info), cars, slots["ego"].item()
         table, ego = self.probe.cars()
         cars = np.zeros(len(table), VEHICLE)
         cars[list(table.dtype.names)] = table
@@ -116,8 +119,11 @@ class Engine:
     # The hooks, and what they do.
 
     def define_spaces(self) -> None:
-        type(self.env).define_spaces(self.env)
-        self._hook_observations()
+        env = self.env
+        if not (self._spaces.holds() and self._space_owners == (env.observation_type, env.action_type)):
+            type(env).define_spaces(env)
+            self._hook_observations()
+            self._spaces = STALE
 
     def _reset(self) -> None:
         env, start = self.env, self.start
@@ -129,7 +135,7 @@ class Engine:
             self.adopt(start, start.place(env))
             return
         self._forget_episode()
-        self.mirror, warm_up = Mirror(env), road_of(type(env)).warm_up
+        self.mirror, self._spaces, warm_up = Mirror(env), STALE, road_of(type(env)).warm_up
         if warm_up and warm_up[0] not in changes(env):
             vars(env)[warm_up[0]] = partial(self._warm_up, *warm_up)
         type(env)._reset(env)
@@ -173,7 +179,9 @@ class Engine:
         def step(dt: float) -> None:
             if next(waiting, None) is None:
                 del road.act, road.step
+                earlier, env.controlled_vehicles = env.controlled_vehicles, []  # of the last episode
                 self._run(self.current_mirror(), frames, NO_ORDERS)
+                env.controlled_vehicles = earlier
 
         if vars(road).keys().isdisjoint(("act", "step")):
             road.act, road.step = lambda: None, step
@@ -182,7 +190,7 @@ class Engine:
     def _orders(self, action: Any) -> np.ndarray | None:
         """None where the env's action type must hand the action to its cars."""
         env, actions, obeyed, self._obeyed = self.env, self.env.action_type, self._obeyed, True
-        plain = is_original(getattr(actions.act, "__func__", None), DiscreteMetaAction, "act")
+        plain = is_original(actions.act, DiscreteMetaAction, "act")
         if obeyed or self.lacking or len(self._followers) or not plain:
             return None
         mine = actions.controlled_vehicle is env.vehicle and isinstance(env.vehicle, MDPVehicle)
@@ -214,10 +222,9 @@ class Engine:
         """Whether Python has something to do after every frame."""
         env = self.env
         drawn = env.viewer is not None and env.enable_auto_render
-        plain = is_original(
-            getattr(env._automatic_rendering, "__func__", None), AbstractEnv, "_automatic_rendering"
-        )
-        return drawn or not plain or not all(landmark.hit for landmark in self.mirror.landmarks)
+        if drawn or not is_original(env._automatic_rendering, AbstractEnv, "_automatic_rendering"):
+            return True
+        return bool(self.mirror.landmarks) and not all(landmark.hit for landmark in self.mirror.landmarks)
 
     def _for_followers(self, entry: Callable[..., None], *arguments: Any) -> None:
         """An entry measures the ego alone. So it is run on a copy for each further controlled car."""
@@ -248,12 +255,21 @@ class Engine:
         mirror.unveil()
         _unhook(self.env.road)
         begun = mirror.state.slots["steps"].item() > 0
-        if self.env.vehicle is not None and self.env.vehicle.road is self.env.road:  # not yet, in a warm-up
+        if self.env.vehicle is not None:  # there is none in a warm-up
             self.probe = Probe(
                 self.env, record=True, facts=self._facts() if begun else None, referee=self.referee
             )
             forces = mirror.state.cars[0][["forced_speed", "forced_rate", "forced_frames"]].tolist()
             self.probe.forces = {body: forces[row] for row, body in mirror.bodies.items() if forces[row][2]}
+
+    def _keep_spaces(self) -> None:
+        """While the engine resets, every episode would get these same ones, at a third of a reset's cost."""
+        env = self.env
+        seen, actions = self._space_owners = env.observation_type, env.action_type
+        as_made = is_original(env.reset, AbstractEnv, "reset")
+        if as_made and is_computed(seen) and type(actions) is DiscreteMetaAction:
+            parts = containers([env.config, vars(actions), *map(vars(seen).get, OPTIONS)])
+            self._spaces = Snapshot([vars(seen), *parts, *class_dicts(map(type, (env, seen, actions)))])
 
     def _forget_episode(self) -> None:
         _unhook(self.env.road)
@@ -261,12 +277,14 @@ class Engine:
         self._followers = self._followers[:0]
 
     def _hook_road(self) -> None:
-        _unhook(self.env.road)
-        vars(self.env.road).setdefault("step", self._own_frame)
+        own = vars(self.env.road)
+        if own.get("step") != self._own_frame and ("step" not in own or is_hook(own["step"])):
+            own["step"] = self._own_frame
 
     def _hook_observations(self) -> None:
-        for seen in parts_of(self.env.observation_type):
-            vars(seen).setdefault("observe", Sight(seen, self))
+        for whole in [value for value in vars(self.env).values() if isinstance(value, ObservationType)]:
+            for seen in parts_of(whole):
+                vars(seen).setdefault("observe", stand_in(seen, self))
 
 
 def _unhook(road: Any) -> None:

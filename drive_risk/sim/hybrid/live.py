@@ -12,9 +12,9 @@ from drive_risk.sim.hybrid.backend import HybridSlot, HybridTraffic
 from drive_risk.sim.hybrid.bodies import remember
 from drive_risk.sim.hybrid.mirror import Mirror
 from drive_risk.sim.hybrid.observations import OPTIONS
-from drive_risk.sim.hybrid.snapshot import Snapshot, containers
 from drive_risk.sim.kernels.draws import stream_of
 from drive_risk.sim.probe import Referee
+from drive_risk.sim.snapshot import Snapshot, containers
 from drive_risk.sim.state import State, as_bytes, continue_stream
 
 _DRAWING = {"viewer", "enable_auto_render", "_record_video_wrapper", "render_mode", "spec"}
@@ -192,7 +192,8 @@ class Follower:
     def release(self) -> HybridSlot:
         """The hybrid slot, ready to go on by itself."""
         hybrid, slot = self._hybrid, self._state.slots[self._slot]
-        hybrid.tune(slot["traffic"].copy(), slot["traffic"] != self._blueprint.stock_traffic)
+        tuned = slot["count"] and slot["traffic"] != self._blueprint.stock_traffic
+        hybrid.tune(slot["traffic"].copy(), tuned)
         hybrid.env.set_wrapper_attr("_elapsed_steps", int(slot["steps"]))  # for a `TimeLimit`
         self._engine.referee = self._engine.referee or Referee(self.env)
         return hybrid

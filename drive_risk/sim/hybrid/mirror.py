@@ -12,10 +12,9 @@ from highway_env.vehicle.behavior import IDMVehicle
 from highway_env.vehicle.kinematics import Vehicle
 from highway_env.vehicle.objects import Landmark, Obstacle
 
+from drive_risk.sim.changes import Unsupported, changes, first_patch, require_shipped
 from drive_risk.sim.hybrid.bodies import MOVING, furnish, read_body, twin_of, watch_body, write_body
-from drive_risk.sim.hybrid.changes import Unsupported, changes, require_shipped, require_shipped_functions
 from drive_risk.sim.hybrid.scenes import Layout
-from drive_risk.sim.hybrid.snapshot import STALE, Snapshot, class_dicts
 from drive_risk.sim.kernels.geometry import lateral_on, s_on
 from drive_risk.sim.kernels.jit import per_slot
 from drive_risk.sim.kernels.locating import locate
@@ -23,6 +22,7 @@ from drive_risk.sim.kernels.scene import SLOT
 from drive_risk.sim.kernels.vehicle import IDM, OBSTACLE, VEHICLE
 from drive_risk.sim.records import CAR_LENGTH, CAR_WIDTH, NOBODY, Record
 from drive_risk.sim.reference.tuned_driver import TunedDriver
+from drive_risk.sim.snapshot import STALE, Snapshot, class_dicts
 from drive_risk.sim.state import State, as_bytes, copy_of
 
 ONLY = np.zeros(1, np.int64)  # the `chosen` of a mirror's one slot
@@ -71,10 +71,13 @@ class Mirror:
         """Whether no object has changed since the latest `read` or `write`."""
         return self._has_same_cast() and all(map(Snapshot.holds, self._watches.values()))
 
-    def read(self) -> None:
-        """Raises `Unsupported` if the engine would not go on as highway-env would."""
+    def read(self, classes: bool = True) -> None:
+        """Raises `Unsupported` if the engine would not go on as highway-env would.
+
+        Without `classes`, a patch to those may pass, which is enough where no frame follows.
+        """
         current = self.is_current()
-        if current and self._classes.holds():
+        if current and (not classes or self._classes.holds()):
             return
         self.altered |= not current
         try:
@@ -82,7 +85,7 @@ class Mirror:
                 self._read_world()
             self._read_bodies([row for row, watch in self._watches.items() if not watch.holds()])
         except Unsupported:
-            self._classes = STALE
+            self._classes = self._cast = STALE
             raise
 
     def write(self, frames: int = 0) -> None:
@@ -135,25 +138,18 @@ class Mirror:
         """Take the road, and who is on it, as they are now."""
         road, env = self.road, self.env
         lists = [] if self.veiled else [road.vehicles, road.objects, *map(vars, self.landmarks)]
-        self._cast, self._settings = Snapshot([vars(road), *lists]), self._present_settings(env)
+        self._cast, self._settings = Snapshot([vars(road), *lists]), _settings_of(env)
 
     def _has_same_cast(self) -> bool:
-        settings = self._present_settings(self.env)
-        return self._cast.holds() and self.layout.watch.holds() and self._settings == settings
-
-    @staticmethod
-    def _present_settings(env: Any) -> tuple[Any, ...]:
-        config = env.config
-        return env.road, config["simulation_frequency"], config["policy_frequency"], *env.controlled_vehicles
+        return self._cast.holds() and self.layout.watch.holds() and self._settings == _settings_of(self.env)
 
     def _read_world(self) -> None:
         """Read the lanes if they have changed, and find each body's row. New ones are left to be read."""
         self.unveil()
         road, same_classes = self.env.road, self._classes.holds()
         require_shipped(road, but={"__init__", "__repr__"})
-        if not same_classes:
-            require_shipped_functions(utils)
-            require_shipped_functions(finite_mdp)
+        if not same_classes and (patch := first_patch([utils, finite_mdp])):
+            raise Unsupported(patch)
         same = same_classes and self.layout.network is road.network and self.layout.watch.holds()
         if not same:
             self.layout = Layout(road.network)
@@ -230,6 +226,11 @@ def _settle(scene: Record, slot: Record, row: Record, changed: Record, before: R
         )
 
 
+def _settings_of(env: Any) -> tuple[Any, ...]:
+    config = env.config
+    return env.road, config["simulation_frequency"], config["policy_frequency"], *env.controlled_vehicles
+
+
 def watch_classes(road: Any, layout: Layout, *others: type) -> Snapshot:
     """Holds until a class of the road, its lanes or `others`, or a function that they use, is patched."""
     classes = {type(road), type(layout.network), *map(type, layout.lanes.lanes), *others}
@@ -242,7 +243,7 @@ def _check_cast(road: Any, bodies: list[Any], controlled: list[Any]) -> None:
         raise Unsupported("road objects other than obstacles and landmarks")
     if len(set(map(id, bodies))) < len(bodies):
         raise Unsupported("a vehicle that is on the road twice")
-    if not all(car in bodies for car in controlled if car.road is road):
+    if not all(car in bodies for car in controlled):
         raise Unsupported("a controlled vehicle that is not on the road")
 
 

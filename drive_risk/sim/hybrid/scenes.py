@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from highway_env.road.regulation import RegulatedRoad
 
+from drive_risk.sim.changes import Unsupported, require_shipped
 from drive_risk.sim.compiled.network import fill_lanes, what_network_lacks
 from drive_risk.sim.hybrid.bodies import Lanes
-from drive_risk.sim.hybrid.changes import Unsupported, require_shipped
-from drive_risk.sim.hybrid.snapshot import Snapshot, containers
 from drive_risk.sim.kernels.scene import SCENE
 from drive_risk.sim.kernels.vehicle import MAX_SPEEDS
+from drive_risk.sim.snapshot import Snapshot, containers
 
 # Members that the frame loop never uses.
 _BUILDERS = {

@@ -1,5 +1,6 @@
 """The engine's own reset, for a class that starts its episodes as a compiled one does."""
 
+from contextlib import suppress
 from copy import deepcopy
 from typing import Any, Self
 from weakref import WeakKeyDictionary
@@ -7,12 +8,13 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from highway_env.vehicle.objects import Obstacle
 
+from drive_risk.errors import InputError
 from drive_risk.sim.blueprint import Blueprint
+from drive_risk.sim.changes import changes
 from drive_risk.sim.compiled.support import what_is_lacking
 from drive_risk.sim.compiled.tables import build_scene
 from drive_risk.sim.config import plain_config
 from drive_risk.sim.env_ids import find_env
-from drive_risk.sim.hybrid.changes import changes
 from drive_risk.sim.hybrid.mirror import Mirror, watch_classes
 from drive_risk.sim.hybrid.scenes import Layout
 from drive_risk.sim.isolation import Isolation
@@ -35,8 +37,8 @@ class Start:
     """Places the cars of a compiled blueprint, and makes objects of them. Many envs may share one."""
 
     def __init__(self, stock: Blueprint) -> None:
-        self._stock, self._scenes = stock, build_scene(stock)
         stock.road.prepare()
+        self._stock, self._scenes = stock, build_scene(stock)
         sample, layout = stock.sample, Layout(stock.sample.road.network)
         with Isolation(stock.driver_class):
             stock.make_sparse()  # which may set its drivers' constants
@@ -93,6 +95,6 @@ def start_of(blueprint: Blueprint) -> Start | None:
             defaults = plain_config(find_env(env_id)[1].default_config())
             config = {key: blueprint.config.get(key, value) for key, value in defaults.items()}
             stock = Blueprint(env_id, config | {"observation": {"type": "Kinematics"}})
-            if what_is_lacking(stock) is None:
-                _starts[blueprint] = Start(stock)
+            with suppress(InputError):  # the config may need the subclass
+                _starts[blueprint] = None if what_is_lacking(stock) else Start(stock)
     return _starts[blueprint]

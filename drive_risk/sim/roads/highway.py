@@ -87,7 +87,7 @@ def accept_gaps(cockpit: Cockpit) -> np.ndarray:
 class Highway(Road):
     env_classes: ClassVar[tuple[type, ...]] = (HighwayEnv, HighwayEnvFast)
     name = "highway"
-    digest: ClassVar[str | None] = "a98dfabea1bcb270"
+    digest: ClassVar[str | None] = "c85231e026420203"
     emptying: ClassVar = {"vehicles_count": 0}
     ignored: tuple[str, ...] = (
         "config.lane_change_reward",

@@ -148,7 +148,7 @@ def accept_gaps(cockpit: Cockpit) -> np.ndarray:
 
 
 class Intersection(Road):
-    name, digest = "intersection", "edfa373ff8953c85"
+    name, digest = "intersection", "c2a603627c14bb6f"
     env_classes = (IntersectionEnv, ContinuousIntersectionEnv, ConnectedLaneIntersectionEnv)
     chaotic = has_junction = True
     ignored = ()  # nobody changes lanes, but stored scenarios with a politeness must open

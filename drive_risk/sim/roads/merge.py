@@ -129,7 +129,7 @@ def accept_gaps(cockpit: Cockpit) -> np.ndarray:
 
 
 class Merge(Road):
-    name, digest = "merge", "305f790259655eb4"
+    name, digest = "merge", "6333dd289c01a0b2"
     env_classes: ClassVar[tuple[type, ...]] = (MergeEnv, ConnectedLaneMergeEnv)
     ignored: tuple[str, ...] = (ON_ROAD, ONCOMING)
     finish_lines = (MergeEnv._is_terminated, MergeGenericEnv._is_terminated)

@@ -146,7 +146,7 @@ def _turn_over(scene: Record, slot: Record, row: Record, road: Record) -> None:
 
 
 class OnRamp(Merge):
-    env_classes, digest = (OnRampRoad,), "02a5dd6eab620112"
+    env_classes, digest = (OnRampRoad,), "6333dd289c01a0b2"
     ignored = (ON_ROAD, ONCOMING, "config.lane_change_reward")
     capacity, arrivals = 2 + MAIN_LANES * int(ROAD_END / LEAST_GAP), MAIN_LANES * int(ENTRANCE / LEAST_GAP)
     start, turn_over, redraw = staticmethod(_start), staticmethod(_turn_over), staticmethod(_redraw)

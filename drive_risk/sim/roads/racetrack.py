@@ -64,7 +64,7 @@ def _scatter(scene: Record, slot: Record, row: Record, count: int, sight: float)
 
 class Racetrack(Road):
     env_classes: ClassVar[tuple[type, ...]] = (RacetrackEnv, ConnectedLaneRacetrackEnv)
-    digest = "fc2dd0eec177efec"
+    digest = "254643286aaab79a"
     emptying: ClassVar = {"other_vehicles": 0}
     start, redraw = staticmethod(_start), staticmethod(_redraw)
     ignored: tuple[str, ...] = ("config.speed_limit", *FIXED_DRIVERS)
@@ -118,4 +118,4 @@ class Racetrack(Road):
 
 class LargeRacetrack(Racetrack):
     env_classes = (RacetrackEnvLarge, ConnectedLaneRacetrackEnvLarge)
-    digest, ignored = "252aa93d7ea90f4b", FIXED_DRIVERS
+    digest, ignored = "254643286aaab79a", FIXED_DRIVERS

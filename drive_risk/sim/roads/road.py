@@ -38,6 +38,7 @@ class Road:
     env_classes: ClassVar[tuple[type, ...]] = ()  # their subclasses have this road too, but are not compiled
     digest: ClassVar[str | None] = None  # `support.digest_of` those classes, if they are compiled
     chaotic = False  # rounding errors grow
+    has_drivers = True
     has_junction = False  # at the origin
     walled = False  # the lanes do not cover the ground that may be driven on, whose edge is a collision
     finish_lines: tuple[Any, ...] = ()  # `_is_terminated` methods that end only at a crash or at the goal

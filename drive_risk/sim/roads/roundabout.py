@@ -87,7 +87,7 @@ def _redraw(scene: Record, slot: Record, row: Record, road: Record, sight: float
 
 
 class Roundabout(Road):
-    name, digest = "roundabout", "6b4d5e8284c34f85"
+    name, digest = "roundabout", "cd82e6e8f89fb0c8"
     env_classes: ClassVar[tuple[type, ...]] = (RoundaboutEnv, ConnectedLaneRoundaboutEnv)
     ignored: tuple[str, ...] = ("config.right_lane_reward",)
     traffic_speed, capacity = 24.0, 5

@@ -131,7 +131,7 @@ def _turn_over(scene: Record, slot: Record, row: Record, road: Record) -> None:
 
 
 class RoundaboutExit(Roundabout):
-    env_classes, digest = (RoundaboutExitRoad,), "3e765576d8d9d5ed"
+    env_classes, digest = (RoundaboutExitRoad,), "cd82e6e8f89fb0c8"
     ignored = (*Roundabout.ignored, "config.lane_change_reward")
     capacity, arrivals = Roundabout.capacity + LEAD_IN, 1
     start, turn_over, redraw = staticmethod(_start), staticmethod(_turn_over), staticmethod(_redraw)

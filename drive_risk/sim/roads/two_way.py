@@ -94,7 +94,7 @@ def accept_gaps(cockpit: Cockpit) -> np.ndarray:
 
 
 class TwoWay(Road):
-    name, digest = "two-way", "de263c44b901f468"
+    name, digest = "two-way", "26b182c438ba7b37"
     env_classes: ClassVar[tuple[type, ...]] = (TwoWayEnv,)
     ignored = ("config.collision_reward", "config.left_lane_constraint", ON_ROAD, POLITENESS)
     straight, capacity = True, 6

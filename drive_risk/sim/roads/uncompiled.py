@@ -52,6 +52,7 @@ class UTurn(Road):
 
 class Parking(Road):
     env_classes, ignored, walled = (ParkingEnv,), ("config.steering_range", *_NO_DRIVERS), True
+    has_drivers = False
 
     def step_reward(self, ending: Span) -> Span:
         config, speed = self.config, top_speed(self.config)
@@ -66,11 +67,11 @@ class Parking(Road):
 
 
 class LaneKeeping(Road):
-    env_classes, ignored = (LaneKeepingEnv,), _NO_DRIVERS
+    env_classes, ignored, has_drivers = (LaneKeepingEnv,), _NO_DRIVERS, False
 
 
 class RandomRoad(Road):
-    env_classes, ignored, walled = (RandomRoadEnv,), _NO_DRIVERS, True
+    env_classes, ignored, walled, has_drivers = (RandomRoadEnv,), _NO_DRIVERS, True, False
 
     def most_steps(self, varied_speed: bool) -> int | None:
         own = math.floor(self.config["max_timesteps"] * self.config["policy_frequency"]) + 2

@@ -2,20 +2,20 @@
 
 import inspect
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import cache, lru_cache
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from drive_risk.sim.hybrid.snapshot import FOREIGN, Snapshot, class_dicts
+from drive_risk.sim.snapshot import FOREIGN, Snapshot, class_dicts
 
 # Special methods through which a class could change what any of its attributes or comparisons mean.
 _HOOKS = {"__getattribute__", "__getattr__", "__setattr__", "__eq__", "__bool__", "__len__"}
 _OWN_MODULES = ("drive_risk.sim.hybrid.", "drive_risk.sim.probe")
 _MISSING = object()
-_known: dict[type, tuple[Snapshot, frozenset[str], frozenset[str]]] = {}
+_known: dict[type, tuple[Snapshot, tuple[frozenset[str], frozenset[str]]]] = {}
 
 
 class Unsupported(Exception):
@@ -25,24 +25,25 @@ class Unsupported(Exception):
 def changes(thing: Any) -> frozenset[str]:
     """The methods and constants that are not as shipped on an object, and attributes made properties."""
     cls = type(thing)
-    known = _known.get(cls)
-    if known is None or not known[0].holds():
-        known = _known[cls] = (Snapshot(class_dicts([cls])), *_class_changes(cls))
-    _, changed, members = known
+    changed, members = _changes_of(cls)
     own = vars(thing)
     hidden = (name for name in members.intersection(own) if not is_hook(own[name]))
     return changed.union(name for name in hidden if not _same(own[name], getattr(cls, name)))
 
 
+def is_original(method: Any, owner: type, name: str) -> bool:
+    """Whether a method, bound or not, is that of a highway-env class as shipped."""
+    return _is_original(getattr(method, "__func__", method), owner, name)
+
+
 @lru_cache(maxsize=64)
-def is_original(function: Any, owner: type, name: str) -> bool:
-    """Whether a function is that method of a highway-env class, as shipped."""
+def _is_original(function: Any, owner: type, name: str) -> bool:
     return _same(function, _shipped_members(owner)[name])
 
 
 def is_hook(method: Any) -> bool:
     """Whether this package has put the method on an object, to measure it or to stand in for its own."""
-    return str(getattr(method, "__module__", "")).startswith(_OWN_MODULES)
+    return str(getattr(getattr(method, "func", method), "__module__", "")).startswith(_OWN_MODULES)
 
 
 def require_shipped(thing: Any, but: Collection[str] = ()) -> None:
@@ -51,10 +52,26 @@ def require_shipped(thing: Any, but: Collection[str] = ()) -> None:
         raise Unsupported(f"a changed {type(thing).__name__}.{min(changed)}")
 
 
-def require_shipped_functions(module: ModuleType) -> None:
-    for name, shipped in _shipped(module.__name__).items():
-        if inspect.isfunction(shipped) and not _same(vars(module).get(name), shipped):
-            raise Unsupported(f"a changed {module.__name__}.{name}")
+def first_patch(parts: Iterable[type | ModuleType], but: Collection[str] = ()) -> str | None:
+    """A member of these classes, or a function of these modules, that is not as shipped, as a phrase."""
+    for part in parts:
+        if isinstance(part, type):
+            changed = _changes_of(part)[0].difference(but)
+        else:
+            functions = (item for item in _shipped(part.__name__).items() if inspect.isfunction(item[1]))
+            changed = frozenset(
+                name for name, shipped in functions if not _same(vars(part).get(name), shipped)
+            )
+        if changed:
+            return f"a changed {part.__name__}.{min(changed)}"
+    return None
+
+
+def _changes_of(cls: type) -> tuple[frozenset[str], frozenset[str]]:
+    known = _known.get(cls)
+    if known is None or not known[0].holds():
+        known = _known[cls] = Snapshot(class_dicts([cls])), _class_changes(cls)
+    return known[1]
 
 
 def _class_changes(cls: type) -> tuple[frozenset[str], frozenset[str]]:
