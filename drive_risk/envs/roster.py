@@ -12,7 +12,7 @@ from drive_risk.envs.rows import put_rows, take_row
 from drive_risk.envs.scenario import load_scenario
 from drive_risk.errors import InputError
 from drive_risk.sim.config import as_given, overlay, plain_config
-from drive_risk.sim.patches import VehicleWatch, is_shipped
+from drive_risk.sim.patches import PatchWatch, is_shipped
 from drive_risk.tables import merge
 
 SPARE_BATCHES = 8  # kept for configs that may come again
@@ -33,7 +33,7 @@ class Roster:
         self._members = {batch: batch.n}  # the batches in use, with the number of their slots
         self._outdated: set[Batch] = set()
         self._spare: deque[Batch] = deque(maxlen=SPARE_BATCHES)
-        self.given, self._watch = plain_config(given or {}), VehicleWatch()
+        self.given, self._watch = plain_config(given or {}), PatchWatch(batch.blueprint.env_class)
         self._configs: dict[int, dict[str, Any]] = {}  # those that have been handed out
         self._applied: dict[int, dict[str, Any]] = {}  # and what they held at the last reset
 

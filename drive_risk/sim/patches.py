@@ -4,6 +4,17 @@ import inspect
 import sys
 from typing import Any
 
+from highway_env import utils
+from highway_env.envs.common.action import DiscreteAction, DiscreteMetaAction
+from highway_env.envs.common.observation import (
+    KinematicObservation,
+    LidarObservation,
+    OccupancyGridObservation,
+    TimeToCollisionObservation,
+)
+from highway_env.road.lane import CircularLane, SineLane
+from highway_env.road.regulation import RegulatedRoad
+from highway_env.road.road import RoadNetwork
 from highway_env.vehicle.behavior import AggressiveVehicle, DefensiveVehicle
 from highway_env.vehicle.controller import MDPVehicle
 from highway_env.vehicle.dynamics import BicycleVehicle
@@ -13,7 +24,12 @@ from drive_risk.sim.snapshot import Snapshot, class_dicts
 
 Patches = dict[type, dict[str, Any]]
 
-_LEAVES = (AggressiveVehicle, DefensiveVehicle, MDPVehicle, BicycleVehicle, Obstacle)
+# With their ancestors, the classes that the engine mirrors.
+MIRRORED_CLASSES = (
+    *(AggressiveVehicle, DefensiveVehicle, MDPVehicle, BicycleVehicle, Obstacle),
+    *(RegulatedRoad, RoadNetwork, SineLane, CircularLane, DiscreteMetaAction, DiscreteAction),
+    *(KinematicObservation, TimeToCollisionObservation, OccupancyGridObservation, LidarObservation),
+)
 
 
 def is_shipped(defined: Any) -> bool:
@@ -34,20 +50,24 @@ def apply_patches(patches: Patches) -> None:
             setattr(owner, name, value)
 
 
-class VehicleWatch:
-    """Notices, in a few microseconds, that something was set on a vehicle class."""
+class PatchWatch:
+    """Notices, in a few microseconds, that something was set on the classes that an env's traffic runs on."""
 
-    def __init__(self) -> None:
-        self._seen = Snapshot(class_dicts(_LEAVES))
+    def __init__(self, env_class: type) -> None:
+        self._env_class = next(filter(is_shipped, env_class.mro()))
+        self._seen = self._snapshot()
 
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return type(self), ()
+    def __reduce__(self) -> tuple[type, tuple[type]]:
+        return type(self), (self._env_class,)
 
     def changed(self) -> bool:
         """Since the last call."""
         if changed := not self._seen.holds():
-            self._seen = Snapshot(class_dicts(_LEAVES))
+            self._seen = self._snapshot()
         return changed
+
+    def _snapshot(self) -> Snapshot:
+        return Snapshot([*class_dicts([*MIRRORED_CLASSES, self._env_class]), vars(utils)])
 
 
 def _settable(owner: type) -> dict[str, Any]:

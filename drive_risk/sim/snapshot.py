@@ -41,7 +41,7 @@ def containers(values: Iterable[Any]) -> list[Any]:
         elif isinstance(value, list):
             found += value, *containers(value)
         elif isinstance(value, np.ndarray):
-            found.append(memoryview(value))  # type: ignore[arg-type]
+            found.append(value.data)
     return found
 
 
@@ -55,4 +55,4 @@ def class_dicts(classes: Iterable[type]) -> list[MappingProxyType[str, Any]]:
 
 
 def _copy(container: Any) -> Any:
-    return memoryview(container.obj.copy()) if type(container) is memoryview else container.copy()
+    return np.array(container).data if type(container) is memoryview else container.copy()

@@ -9,20 +9,7 @@ from typing import Any
 from highway_env import utils
 from highway_env.envs.common import finite_mdp
 from highway_env.envs.common.abstract import AbstractEnv
-from highway_env.envs.common.action import DiscreteAction, DiscreteMetaAction
-from highway_env.envs.common.observation import (
-    KinematicObservation,
-    LidarObservation,
-    OccupancyGridObservation,
-    TimeToCollisionObservation,
-)
-from highway_env.road.lane import CircularLane, SineLane
-from highway_env.road.regulation import RegulatedRoad
-from highway_env.road.road import RoadNetwork
 from highway_env.vehicle.behavior import IDMVehicle
-from highway_env.vehicle.controller import MDPVehicle
-from highway_env.vehicle.dynamics import BicycleVehicle
-from highway_env.vehicle.objects import Obstacle
 
 from drive_risk.sim.blueprint import Blueprint
 from drive_risk.sim.changes import first_patch
@@ -30,15 +17,12 @@ from drive_risk.sim.compiled.controls import what_controls_lack
 from drive_risk.sim.compiled.habits import DRIVER_CLASSES, HONOURED_CONSTANTS
 from drive_risk.sim.compiled.observers import what_observers_lack
 from drive_risk.sim.compiled.tables import what_tables_lack
+from drive_risk.sim.patches import MIRRORED_CLASSES
 
 MIRRORED_VERSION = "1.12.2"
 MIRRORED_DIGEST = "764d4f8ecc8d75bf"
 OTHER_RELEASE = f"this highway-env, which differs from release {MIRRORED_VERSION}"
-MIRRORED = (
-    *(utils, finite_mdp, *DRIVER_CLASSES, MDPVehicle, RegulatedRoad, SineLane, CircularLane, AbstractEnv),
-    *(DiscreteMetaAction, DiscreteAction, BicycleVehicle, Obstacle, RoadNetwork),
-    *(KinematicObservation, TimeToCollisionObservation, OccupancyGridObservation, LidarObservation),
-)
+MIRRORED = (utils, finite_mdp, AbstractEnv, *MIRRORED_CLASSES)
 
 
 def what_is_lacking(blueprint: Blueprint) -> str | None:

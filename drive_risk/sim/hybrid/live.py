@@ -12,9 +12,10 @@ from drive_risk.sim.hybrid.backend import HybridSlot, HybridTraffic
 from drive_risk.sim.hybrid.bodies import remember
 from drive_risk.sim.hybrid.mirror import Mirror
 from drive_risk.sim.hybrid.observations import OPTIONS
+from drive_risk.sim.hybrid.starts import Start
 from drive_risk.sim.kernels.draws import stream_of
 from drive_risk.sim.probe import Referee
-from drive_risk.sim.snapshot import Snapshot, containers
+from drive_risk.sim.snapshot import STALE, Snapshot, containers
 from drive_risk.sim.state import State, as_bytes, continue_stream
 
 _DRAWING = {"viewer", "enable_auto_render", "_record_video_wrapper", "render_mode", "spec"}
@@ -65,7 +66,8 @@ class LiveTraffic(CompiledTraffic):
         return self.copy(chosen) if self._hands_over(chosen.tolist()) else super().copy(chosen)
 
     def imagine(self, chosen: np.ndarray, slots: np.ndarray, sight: float) -> Self:
-        return (self if self._hands_over(chosen.tolist()) else super()).imagine(chosen, slots, sight)
+        imagine = self.imagine if self._hands_over(chosen.tolist()) else super().imagine
+        return imagine(chosen, slots, sight)
 
     def render(self, slot: int, cars: np.ndarray | None = None) -> np.ndarray | None:
         if cars is not None:
@@ -77,7 +79,7 @@ class LiveTraffic(CompiledTraffic):
         return self.reconfigured(blueprint) if self._hands_over(self._followers, whole=False) else None
 
     def generator(self, slot: int) -> Any:
-        return (self if self._hands_over([slot], whole=False) else super()).generator(slot)
+        return self.generator(slot) if self._hands_over([slot], whole=False) else super().generator(slot)
 
     def close(self) -> None:
         for follower in self._followers.values():
@@ -122,7 +124,10 @@ class Follower:
         self._frames = int(config["simulation_frequency"] // config["policy_frequency"])
         options = map(vars(env.observation_type).get, OPTIONS)
         self._settings = Snapshot(containers([config, *options, getattr(env.action_type, "actions", None)]))
+        self._start = hybrid.engine.start or Start(blueprint, trusted=False)  # something was patched since
+        self._attributes = self._parts = STALE
         self._stream: Any = None
+        self._bits: Any = None
         self._between_frames = False
         self.film: Any = None  # the VEHICLEs of each frame of the latest step, if it was recorded
         if state.slots["count"][slot]:
@@ -135,7 +140,7 @@ class Follower:
         env, engine = self.env, self._engine
         mirror, steps = Mirror(env, self._state.cars.shape[1]), self._state.slots["steps"].item(self._slot)
         self._copy(mirror)
-        engine.adopt(engine.start, mirror)
+        engine.adopt(self._start, mirror)
         env.time, env.steps, env.done = 0, 0, False
         for _ in range(steps):  # with the rounding of highway-env's own clock
             self._tick()

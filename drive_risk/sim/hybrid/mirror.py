@@ -107,7 +107,7 @@ class Mirror:
         env.road, env.controlled_vehicles = road, [self.bodies[row]]
         self.layout, self._driver, self._classes, self._scenes = layout, driver, classes, layout.scene(env)
         del road.vehicles, road.objects
-        road.__class__, road._mirror, self.veiled = _veiled(type(road)), self, True
+        road.__class__, road._mirror, self.veiled = _veiled(road.__class__), self, True
         furnish(env.vehicle, self.state.cars[0, row], layout.lanes)
         self.write()
         self.watch_cast()
@@ -127,7 +127,7 @@ class Mirror:
         road, rows = self.road, self.state.cars[0, : self.state.slots["count"].item()]
         fresh = {k: self._new_body(row) for k, row in enumerate(rows) if k not in staying}
         for k, body in fresh.items():
-            self._watches[k] = write_body(body, rows.view(MOVING).item(k), self.layout.lanes)
+            self._watches[k] = write_body(body, rows.view(MOVING)[k].item(), self.layout.lanes)
         self.bodies = dict(sorted((staying | fresh).items()))
         for name, cls in (("vehicles", Vehicle), ("objects", Obstacle)):
             if overwrite or name not in vars(road):
@@ -153,6 +153,7 @@ class Mirror:
         same = same_classes and self.layout.network is road.network and self.layout.watch.holds()
         if not same:
             self.layout = Layout(road.network)
+            self.layout.check()
         self.landmarks = [body for body in road.objects if isinstance(body, Landmark) and not body.solid]
         bodies = [*road.vehicles, *(body for body in road.objects if body not in self.landmarks)]
         _check_cast(road, bodies, self.env.controlled_vehicles)
@@ -162,7 +163,7 @@ class Mirror:
         slot["frame"], slot["ranked"] = road.steps % period if period else 0, False
         slot["ego"] = bodies.index(self.env.vehicle) if self.env.vehicle in bodies else NOBODY
         self.state.cars["is_ego"][0, : len(bodies)] = [body is self.env.vehicle for body in bodies]
-        self._classes = watch_classes(road, self.layout, *set(map(type, bodies)))
+        self._classes = watch_classes(road, road.network, *set(map(type, bodies)))
         self.watch_cast()
 
     def _arrange(self, bodies: list[Any], keep: bool) -> None:
@@ -231,9 +232,9 @@ def _settings_of(env: Any) -> tuple[Any, ...]:
     return env.road, config["simulation_frequency"], config["policy_frequency"], *env.controlled_vehicles
 
 
-def watch_classes(road: Any, layout: Layout, *others: type) -> Snapshot:
+def watch_classes(road: Any, network: Any, *others: type) -> Snapshot:
     """Holds until a class of the road, its lanes or `others`, or a function that they use, is patched."""
-    classes = {type(road), type(layout.network), *map(type, layout.lanes.lanes), *others}
+    classes = {type(road), type(network), *map(type, network.lanes_list()), *others}
     return Snapshot([*class_dicts(classes), vars(utils), vars(finite_mdp)])
 
 

@@ -70,7 +70,7 @@ class Sight:
 
     def __init__(self, seen: Any, engine: Any) -> None:
         self._seen, self._engine = seen, engine
-        self._observer: Observer | None = None
+        self._observer: Any = None
         self._watch, self._reach = STALE, None
 
     def __call__(self) -> Any:

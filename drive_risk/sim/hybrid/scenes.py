@@ -28,13 +28,16 @@ class Layout:
         found = network.lanes_dict()
         self.network = network
         self.lanes = Lanes(list(found), list(found.values()), {name: k for k, name in enumerate(found)})
-        for part in (network, *found.values()):
-            require_shipped(part, but=_BUILDERS)
         parts = [vars(network), *map(vars, found.values())]
         self.watch = Snapshot(containers(parts))
         self._key = tuple(
             (name, type(lane), *map(_value, vars(lane).values())) for name, lane in found.items()
         )
+
+    def check(self) -> None:
+        """Raise `Unsupported` if the network or a lane behaves in its own way."""
+        for part in (self.network, *self.lanes.lanes):
+            require_shipped(part, but=_BUILDERS)
 
     def scene(self, env: Any) -> np.ndarray:
         """A SCENE array of length 1, which others may share."""

@@ -21,6 +21,7 @@ from drive_risk.sim.isolation import Isolation
 from drive_risk.sim.kernels.episodes import clear
 from drive_risk.sim.patches import is_shipped
 from drive_risk.sim.roads import ROADS
+from drive_risk.sim.snapshot import STALE
 from drive_risk.sim.state import lent_stream
 
 # An env's members that have no hand in placing its cars.
@@ -36,15 +37,15 @@ _starts: WeakKeyDictionary[Blueprint, "Start | None"] = WeakKeyDictionary()
 class Start:
     """Places the cars of a compiled blueprint, and makes objects of them. Many envs may share one."""
 
-    def __init__(self, stock: Blueprint) -> None:
+    def __init__(self, stock: Blueprint, trusted: bool = True) -> None:
+        """`trusted`: highway-env's classes are, at present, those that the engine mirrors."""
         stock.road.prepare()
-        self._stock, self._scenes = stock, build_scene(stock)
-        sample, layout = stock.sample, Layout(stock.sample.road.network)
-        with Isolation(stock.driver_class):
-            stock.make_sparse()  # which may set its drivers' constants
-            self.classes = watch_classes(
-                sample.road, layout, type(sample.vehicle), stock.driver_class, Obstacle
-            )
+        self._stock, self._scenes, self.classes = stock, build_scene(stock), STALE
+        if trusted:
+            road, bodies = stock.sample.road, (type(stock.sample.vehicle), stock.driver_class, Obstacle)
+            with Isolation(stock.driver_class):
+                stock.make_sparse()  # which may set its drivers' constants
+                self.classes = watch_classes(road, road.network, *bodies)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self

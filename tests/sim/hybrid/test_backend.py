@@ -16,7 +16,7 @@ from highway_env.vehicle.kinematics import Vehicle
 from highway_env.vehicle.objects import Landmark
 
 from benchmarks.fidelity import close
-from benchmarks.hybrid import CASES, compare
+from benchmarks.hybrid import CASES, IMAGE, compare
 from benchmarks.own_envs import OwnReward, Roadworks
 from drive_risk import make_env
 from drive_risk.envs.batch import Batch
@@ -331,6 +331,18 @@ def test_a_planners_copy_of_the_env_leaves_it_alone(beside_plain):
         return [env.simplify().step(3)[0], copy.deepcopy(env.vehicle).position]
 
     assert beside_plain(OwnReward, FEW, read=look_ahead, seeds=[1], steps=2).backend == "hybrid"
+
+
+def test_images_are_drawn_in_worker_processes_from_which_an_env_comes_home():
+    config = FEW | {"observation": IMAGE}
+    spread, alone = (Batch("highway-fast-v0", 2, config, n_threads=threads) for threads in (2, 1))
+    for batch in (spread, alone):
+        batch.reset(seeds=[1, 2])
+        batch.step([0, 2])
+        batch.highway_env(1).vehicle.speed = 10.0
+    np.testing.assert_array_equal(spread.step([1, 1]).obs, alone.step([1, 1]).obs)
+    assert spread.backend == "hybrid"
+    spread.close()
 
 
 def test_a_plain_env_is_read_without_a_trace():

@@ -3,6 +3,7 @@ import copy
 import gymnasium
 import numpy as np
 import pytest
+from highway_env.road.road import Road
 from highway_env.vehicle.behavior import IDMVehicle
 from highway_env.vehicle.objects import Obstacle
 from stable_baselines3 import PPO
@@ -11,7 +12,9 @@ from benchmarks.fidelity import close
 from benchmarks.own_envs import Comfort
 from drive_risk import evaluate, make_env
 from drive_risk.envs.batch import Batch
+from drive_risk.envs.scenario_files import preset_names
 from drive_risk.sim.isolation import Isolation
+from drive_risk.sim.roads import ROADS
 
 FEW = {"vehicles_count": 6, "vehicles_density": 1.5}
 AGGRESSIVE = FEW | {"other_vehicles_type": "highway_env.vehicle.behavior.AggressiveVehicle"}
@@ -41,6 +44,29 @@ def everything(env):
 def test_the_objects_are_highway_envs(beside_plain, env_id, config, backend):
     env = beside_plain(env_id, config, read=everything, seeds=[1], steps=3, backend=backend)
     assert env.backend == backend
+
+
+@pytest.mark.parametrize("scenario", [*(env_id for ids in ROADS.values() for env_id in ids), *preset_names()])
+def test_every_compiled_scenario_has_them(scenario):
+    env = make_env(scenario)
+    env.reset(seed=0)
+    car = env.vehicle
+    info = env.step(env.action_space.sample())[4]
+    bodies = env.road.vehicles + env.road.objects
+    np.testing.assert_array_equal([body.position[0] for body in bodies], env.batch.state.cars_of(0)["x"])
+    assert (car.speed, env.backend) == (info["speed"], "compiled")
+
+
+@pytest.mark.parametrize("owner", [IDMVehicle, Road])
+def test_a_patch_after_the_env_was_made_counts_from_the_next_reset(monkeypatch, owner):
+    env = make_env("highway-fast-v0", config=FEW)
+    env.reset(seed=0)
+    monkeypatch.setattr(owner, "act", lambda self, action=None: None)
+    assert env.vehicle.speed == 25
+    env.reset(seed=0)
+    speeds = [car.speed for car in env.road.vehicles]
+    env.step(1)
+    assert ([car.speed for car in env.road.vehicles], env.backend) == (speeds, "highway-env")
 
 
 def test_references_stay_current_as_cars_come_and_go(beside_plain):
