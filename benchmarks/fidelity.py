@@ -21,10 +21,11 @@ from drive_risk.sim.kernels.draws import stream_of
 CASES = (
     *("highway-v0", "highway-fast-v0", "two-way-v0", "intersection-v0", "intersection-v1", "intersection-v2"),
     *("merge-v0", "merge-v1", "roundabout-v0", "roundabout-v1", "racetrack-v0", "racetrack-v1"),
-    *("racetrack-large-v1", "intersection-v0+steered", "merge-v1+grid", "roundabout-v1+steered"),
+    *("racetrack-large-v1", "intersection-v0+steered", "merge-v1+steered+grid", "roundabout-v1+steered"),
     *(f"highway-fast-v0+{variant}" for variant in ("steered", "dynamic", "grid", "lidar", "tied-grid")),
 )
 EPISODES_PER_CONFIG = 2
+MOST_STEPS = 250  # some roads have no time limit, and a steered car may never reach their end
 
 
 def draw_action(env, rng, care):
@@ -46,7 +47,7 @@ def play_plainly(env_id, config, seeds, chaotic):
         first, _ = env.reset(seed=seed)
         driver, steps = np.random.default_rng([seed, 1]), []
         care = driver.choice([0, 0.9, 0.99])
-        while not (steps and any(steps[-1][2][2:4])):
+        while not (steps and any(steps[-1][2][2:4])) and len(steps) < MOST_STEPS:
             state = snapshot(env.unwrapped) if chaotic else None
             action = draw_action(env.unwrapped, driver, care)
             steps.append((state, action, env.step(action)))

@@ -41,6 +41,8 @@ def draw_config(case, rng):
     )
     dynamical = "dynamic" in variants or env_id == "intersection-v1"
     config["action"] = steering(dice, dynamical) if steered else meta_actions(dice, road)
+    if env_id.startswith(("merge", "roundabout")) and config["action"]["type"] == "ContinuousAction":
+        config["action"]["longitudinal"] = not config["action"]["lateral"]  # their rewards fail on two axes
     seen = dice.pick(kinematics, kinematics, *([grid, lidar] if steered else [time_to_collision]))
     named = {"grid": grid, "tied-grid": tied_grid, "lidar": lidar}
     seen = next((named[variant] for variant in variants if variant in named), seen)

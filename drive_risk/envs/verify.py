@@ -15,6 +15,7 @@ from drive_risk.limits import MAX_EPISODES, check_count
 
 TOLERANCE = 1e-5
 _SLOTS = 32
+_ENDLESS_STEPS = 300  # compared where there is no time limit, as a steered car may never reach the end
 _ACTION_SEEDS = 2**64  # far from those of the traffic
 
 
@@ -69,7 +70,9 @@ def _compare(engine: Batch, reference: Batch, seeds: np.ndarray) -> tuple[np.nda
     drivers = [deepcopy(engine.action_space) for _ in seeds]
     for driver, seed in zip(drivers, seeds.tolist(), strict=True):
         driver.seed(seed + _ACTION_SEEDS)
-    while len(live):
+    steps_left = engine.step_limit if np.isfinite(engine.step_limit) else _ENDLESS_STEPS
+    while len(live) and steps_left:
+        steps_left -= 1
         actions = [drivers[slot].sample() for slot in live]
         ours, theirs = engine.step(actions, live), reference.step(actions, live)
         same_values[live] &= _close(ours.obs, theirs.obs) & _close(ours.reward, theirs.reward)

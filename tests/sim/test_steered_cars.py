@@ -23,6 +23,8 @@ def steered(kind="ContinuousAction", **options):
         ("drive_risk/OvertakingRoad-v0", steered() | {"duration": 6}, 0.03),
         ("intersection", steered() | {"duration": 7, "initial_vehicle_count": 3}, 0.06),
         ("intersection-hazards", steered() | {"duration": 5}, 0.01),
+        ("merge", steered(), 0.03),
+        ("roundabout", steered(), 0.1),
         ("racetrack-v1", steered() | {"duration": 8, "other_vehicles": 6}, 0.3),
         ("racetrack-v0", steered() | {"duration": 5, "terminate_off_road": False}, 0.5),
     ],
@@ -80,3 +82,9 @@ def test_a_vector_env_of_one_racetrack_steps_past_an_ending():
     env.reset(seed=0)
     endings = [env.step(np.ones((1, 1), np.float32))[2][0] for _ in range(12)]
     assert sum(endings) >= 2
+
+
+def test_verify_ends_where_an_episode_does_not(monkeypatch):
+    monkeypatch.setattr("drive_risk.envs.verify._ENDLESS_STEPS", 20)
+    circling = steered(longitudinal=False, steering_range=[0.7, 0.8])
+    assert verify("merge-v1", episodes=1, config=circling).same_throughout == 1
