@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from drive_risk.evaluation import compare as compare
     from drive_risk.evaluation import evaluate as evaluate
     from drive_risk.runs.checkpoints import load as load
+    from drive_risk.runs.train import train as train
 
 __version__ = "0.3.0"
 
@@ -34,6 +35,7 @@ _HOMES = {
     "Estimate": "evaluation",
     "compare": "evaluation",
     "calibrate": "evaluation",
+    "train": "runs.train",
     "load": "runs.checkpoints",
     "Sentinel": "agents.sentinel",
     "CARL": "agents.carl",
