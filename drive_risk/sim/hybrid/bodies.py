@@ -3,7 +3,7 @@
 import math
 from array import array
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +16,16 @@ from highway_env.vehicle.objects import Obstacle
 from drive_risk.sim.changes import Unsupported, require_shipped
 from drive_risk.sim.compiled.habits import CONSTANTS, HONOURED_CONSTANTS, habits_of
 from drive_risk.sim.compiled.network import LaneName, put_route, route_of
-from drive_risk.sim.kernels.vehicle import CONTROLLED, DYNAMIC, IDM, KINEMATIC, MDP, OBSTACLE, VEHICLE
+from drive_risk.sim.kernels.vehicle import (
+    CONTROLLED,
+    DYNAMIC,
+    IDM,
+    KINEMATIC,
+    MDP,
+    OBSTACLE,
+    TOP_SPEED,
+    VEHICLE,
+)
 from drive_risk.sim.records import Record
 from drive_risk.sim.reference.tuned_driver import TunedDriver
 from drive_risk.sim.snapshot import Snapshot
@@ -153,8 +162,11 @@ def twin_of(body: Any, road: Any) -> Any:
     return twin
 
 
-def furnish(body: Any, row: Record, lanes: Lanes) -> None:
-    """Give a new body what the engine has chosen for it, and that no frame changes."""
+def furnish(body: Any, row: Record, lanes: Lanes, constants: Mapping[str, Any]) -> None:
+    """Give a new body what the engine has chosen for it, and that no frame changes.
+
+    What is still as in its drivers' `constants` is left to the class, which may be patched.
+    """
     own, kind, lane = vars(body), row["kind"], row["lane"]
     own["check_collisions"] = not row["unchecked"]
     if kind == OBSTACLE:
@@ -162,22 +174,25 @@ def furnish(body: Any, row: Record, lanes: Lanes) -> None:
         own.update(lane_index=lanes.names[lane], lane=lanes.lanes[lane])
     elif kind <= MDP:
         own["route"] = route_of(row, lanes.names) if row["route_length"] else None
-    else:
+    elif (row["min_speed"], row["max_speed"]) != (-TOP_SPEED, TOP_SPEED):
         own.update(MIN_SPEED=float(row["min_speed"]), MAX_SPEED=float(row["max_speed"]))
     if kind == IDM:
-        own.update(enable_lane_change=bool(row["changes_lanes"]), DELTA=float(row["exponent"]))
-        _give_habits(body, row["habits"])
+        own["enable_lane_change"] = bool(row["changes_lanes"])
+        for name, value in _constants_of(row).items():
+            if value != np.asarray(constants[name]).tolist():
+                own[name] = value
+        if row["habits"]["linear"]:
+            own["data"] = {}
 
 
-def _give_habits(driver: Any, habits: Record) -> None:
-    values = dict(zip(habits.dtype.names, habits.item(), strict=True))
-    if values["linear"]:
-        gains = [values.pop(f"{name}_gain") for name in ("speed", "closing", "gap", "heading", "lateral")]
-        driver.ACCELERATION_PARAMETERS, driver.STEERING_PARAMETERS = np.split(np.array(gains), [3])
-        driver.data = {}
-    for field, name in CONSTANTS.items():
-        if field in values and values[field] != getattr(driver, name):
-            setattr(driver, name, values[field])
+def _constants_of(row: Record) -> dict[str, Any]:
+    """A driver's, under highway-env's names."""
+    habits, found = dict(zip(row["habits"].dtype.names, row["habits"].item(), strict=True)), {}
+    if habits["linear"]:
+        gains = [habits.pop(f"{name}_gain") for name in ("speed", "closing", "gap", "heading", "lateral")]
+        found = {"ACCELERATION_PARAMETERS": gains[:3], "STEERING_PARAMETERS": gains[3:]}
+    found |= {name: habits[field] for field, name in CONSTANTS.items() if field in habits}
+    return found | {"DELTA": float(row["exponent"])}
 
 
 def remember(vehicles: Sequence[Any], film: Sequence[np.ndarray]) -> None:

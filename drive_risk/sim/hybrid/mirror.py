@@ -12,6 +12,7 @@ from highway_env.vehicle.behavior import IDMVehicle
 from highway_env.vehicle.kinematics import Vehicle
 from highway_env.vehicle.objects import Landmark, Obstacle
 
+from drive_risk.sim.blueprint import Blueprint
 from drive_risk.sim.changes import Unsupported, changes, first_patch, require_shipped
 from drive_risk.sim.hybrid.bodies import MOVING, furnish, read_body, twin_of, watch_body, write_body
 from drive_risk.sim.hybrid.scenes import Layout
@@ -54,6 +55,8 @@ class Mirror:
         self._classes = self._cast = STALE
         self._settings: Any = None
         self._driver: Any = None
+        self._constants: dict[str, Any] = {}
+        self._types: list[type] = []
 
     def __getstate__(self) -> dict[str, Any]:
         self.unveil()
@@ -97,18 +100,19 @@ class Mirror:
             self.road.steps += frames
             self.watch_cast()
 
-    def adopt(self, road: Any, ego: Any, layout: Layout, driver: type, classes: Snapshot) -> None:
+    def adopt(self, road: Any, layout: Layout, stock: Blueprint, classes: Snapshot) -> None:
         """Make the episode in the tables the env's, on a new and empty road.
 
-        `ego` is a car to copy, `driver` the class of the others, and `classes` watches all that are in use.
+        `stock` is the compiled blueprint that began it, and `classes` watches all that are in use.
         """
         env, row = self.env, self.state.slots["ego"].item()
-        self.bodies, self.road = {row: twin_of(ego, road)}, road
+        self.bodies, self.road = {row: twin_of(stock.sample.vehicle, road)}, road
         env.road, env.controlled_vehicles = road, [self.bodies[row]]
-        self.layout, self._driver, self._classes, self._scenes = layout, driver, classes, layout.scene(env)
+        self.layout, self._classes, self._scenes = layout, classes, layout.scene(env)
+        self._driver, self._constants = stock.driver_class, stock.driver_constants
         del road.vehicles, road.objects
         road.__class__, road._mirror, self.veiled = _veiled(road.__class__), self, True
-        furnish(env.vehicle, self.state.cars[0, row], layout.lanes)
+        furnish(env.vehicle, self.state.cars[0, row], layout.lanes, self._constants)
         self.write()
         self.watch_cast()
 
@@ -116,7 +120,8 @@ class Mirror:
         """Make the objects that `adopt` has put off."""
         if self.veiled:
             road, untouched, self.veiled = self.road, self._has_same_cast(), False
-            road.__class__ = type(road).__base__
+            if type(road).__module__ == __name__:
+                road.__class__ = type(road).__base__
             del road._mirror
             self.recast(self.bodies, overwrite=False)
             if not untouched:
@@ -139,14 +144,21 @@ class Mirror:
         road, env = self.road, self.env
         lists = [] if self.veiled else [road.vehicles, road.objects, *map(vars, self.landmarks)]
         self._cast, self._settings = Snapshot([vars(road), *lists]), _settings_of(env)
+        self._types = self._present_types()
 
     def _has_same_cast(self) -> bool:
-        return self._cast.holds() and self.layout.watch.holds() and self._settings == _settings_of(self.env)
+        same = self._cast.holds() and self.layout.watch.holds() and self._settings == _settings_of(self.env)
+        return same and self._types == self._present_types()
+
+    def _present_types(self) -> list[type]:
+        """An object's `vars` do not show that it was given another class."""
+        return [*map(type, (self.road, self.layout.network, *self.layout.lanes.lanes, *self.bodies.values()))]
 
     def _read_world(self) -> None:
         """Read the lanes if they have changed, and find each body's row. New ones are left to be read."""
+        same_classes = self._classes.holds() and self._types == self._present_types()
         self.unveil()
-        road, same_classes = self.env.road, self._classes.holds()
+        road = self.env.road
         require_shipped(road, but={"__init__", "__repr__"})
         if not same_classes and (patch := first_patch([utils, finite_mdp])):
             raise Unsupported(patch)
@@ -204,7 +216,7 @@ class Mirror:
         body = twin_of(_pattern(Obstacle if row["kind"] == OBSTACLE else self._driver), self.road)
         if row["kind"] == IDM and haste != 1:
             body.__class__, body.haste = TunedDriver, haste
-        furnish(body, row, self.layout.lanes)
+        furnish(body, row, self.layout.lanes, self._constants)
         return body
 
 
@@ -288,4 +300,5 @@ def _veiled(road_class: type) -> type:
         road._mirror.unveil()
         return road.__reduce_ex__(protocol)
 
-    return type(road_class.__name__, (road_class,), {"__getattr__": attribute, "__reduce_ex__": reduce})
+    members = {"__getattr__": attribute, "__reduce_ex__": reduce, "__module__": __name__}
+    return type(road_class.__name__, (road_class,), members)

@@ -83,7 +83,7 @@ class Start:
         vars(road).update(
             vars(sample.road), network=layout.network, np_random=mirror.env.np_random, step=step
         )
-        mirror.adopt(road, sample.vehicle, layout, self._stock.driver_class, self.classes)
+        mirror.adopt(road, layout, self._stock, self.classes)
 
 
 def start_of(blueprint: Blueprint) -> Start | None:

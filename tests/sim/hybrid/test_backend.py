@@ -197,6 +197,8 @@ def no_loop(env, patch):
         lambda env, patch: patch(utils, "not_zero", lambda x: 30.0),
         lambda env, patch: patch(HighwayEnv, "_simulate", HalfSteps._simulate),
         lambda env, patch: patch(env.road.vehicles[2], "solid", False),
+        lambda env, patch: setattr(env.road.vehicles[1], "__class__", Hasty),
+        lambda env, patch: setattr(env.vehicle.lane, "__class__", Wobbly),
         extra_frame,
         no_loop,
     ],
@@ -256,7 +258,7 @@ def test_other_patches_keep_the_frame_loop(beside_plain, monkeypatch, owner, nam
         if step == 2:
             monkeypatch.setattr(owner, name, value, raising=False)
 
-    assert beside_plain(OwnReward, FEW, meddle, poses).backend == "hybrid"
+    assert beside_plain(OwnReward, FEW, meddle).backend == "hybrid"  # the cars are not objects until then
 
 
 def assert_same_steps(ours, theirs):
