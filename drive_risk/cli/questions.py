@@ -218,7 +218,7 @@ def verify(
     episodes: Annotated[int, opt.number(help="Episodes to play on both backends.")] = 40,
     seed: opt.Seed = 0,
 ) -> None:
-    """Replay seeds on the compiled engine and on highway-env. Exits with 1 if they disagree."""
+    """Replay seeds on the engine, compiled or hybrid, and on highway-env. Exits with 1 if they disagree."""
     find_scenario(scenario)
     from drive_risk.envs.verify import verify
 

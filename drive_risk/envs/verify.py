@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from drive_risk.envs.batch import Batch
-from drive_risk.envs.scenario import ScenarioLike
+from drive_risk.envs.scenario import ScenarioLike, load_scenario
 from drive_risk.envs.task import RUNNING
 from drive_risk.limits import MAX_EPISODES, check_count
+from drive_risk.sim.compiled.support import what_is_lacking
 
 TOLERANCE = 1e-5
 _SLOTS = 32
@@ -51,9 +52,11 @@ def verify(
     """Play episodes `seed`, `seed + 1`, ... with random actions on the engine and on highway-env."""
     check_count("episodes", episodes, 1, MAX_EPISODES)
     n = min(episodes, _SLOTS)
+    resolved = load_scenario(scenario, config)
+    backend = "hybrid" if what_is_lacking(resolved.blueprint()) else "compiled"
     with (
-        closing(Batch(scenario, n, config, "compiled")) as engine,
-        closing(Batch(scenario, n, config, "highway-env")) as reference,
+        closing(Batch(resolved, n, backend=backend)) as engine,
+        closing(Batch(resolved, n, backend="highway-env")) as reference,
     ):
         seeds = np.arange(seed, seed + episodes)
         chunks = [_compare(engine, reference, seeds[start : start + n]) for start in range(0, episodes, n)]
@@ -81,5 +84,8 @@ def _compare(engine: Batch, reference: Batch, seeds: np.ndarray) -> tuple[np.nda
     return same_ending, same_ending & same_values
 
 
-def _close(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+def _close(ours: Any, theirs: Any) -> np.ndarray:
+    if isinstance(ours, dict | tuple):
+        keys = ours if isinstance(ours, dict) else range(len(ours))
+        return np.all([_close(ours[key], theirs[key]) for key in keys], axis=0)
     return np.isclose(ours, theirs, rtol=1e-6, atol=TOLERANCE, equal_nan=True).reshape(len(ours), -1).all(1)

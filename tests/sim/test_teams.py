@@ -4,6 +4,7 @@ import pytest
 from highway_env.envs import HighwayEnvFast
 
 from drive_risk import evaluate, make_env, make_vec_env
+from drive_risk.envs.verify import verify
 from drive_risk.errors import InputError
 from drive_risk.sim.isolation import Isolation
 from drive_risk.wrappers import SafetyMonitor
@@ -76,6 +77,10 @@ def test_the_vector_adapters_hold_tuples():
     for wrong in (1, (1,), (1, 3), (1, 1, 1)):
         with pytest.raises(InputError, match="action"):
             env.step(wrong)
+
+
+def test_verify_compares_the_hybrid_backend_car_by_car():
+    assert verify("highway-fast-v0", episodes=1, config=TWO_CARS).same_throughout == 1
 
 
 class ThreeAims(HighwayEnvFast):
