@@ -100,7 +100,7 @@ def _scene(batch: Batch | None, moment: Moment, cars: np.ndarray | None) -> Imag
         return Image.fromarray(np.ascontiguousarray(moment.picture)).convert("RGB")
     pixels = batch.render(0, cars)
     if pixels is None or not pixels.any():
-        raise InputError("highway-env drew a blank frame; unset SDL_VIDEODRIVER, or set it to offscreen")
+        raise InputError("highway-env drew a blank frame; SDL has no video driver here that can draw")
     return Image.fromarray(np.ascontiguousarray(pixels))
 
 
