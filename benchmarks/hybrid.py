@@ -133,6 +133,7 @@ def play_plainly(name, config, seeds):
                 kept, action = pickle.dumps(state) if name == "two-cars" else None, env.action_space.sample()
                 steps.append((kept, action, deepcopy(env.step(action))))
             episodes.append((first, steps))
+            steps[-1][2][4].pop("is_success", None)  # ours is the outcome, where a collision comes first
     return episodes
 
 
