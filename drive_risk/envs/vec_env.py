@@ -39,19 +39,29 @@ class DrivingVecEnv(VecEnv):
         config: Mapping[str, Any] | None = None,
         monitor: Callable[[DrivingEnv, int], Monitor] = lambda env, slot: Monitor(env),
     ) -> None:
-        self.roster, self.envs = Roster(batch, config), []
+        self.roster, self._monitors = Roster(batch, config), []
         spec = spec_of(batch, {"scenario": batch.scenario, "render_mode": batch.render_mode})
         for slot in range(batch.n):
             env = DrivingEnv.of_slot(self.roster, slot)
             env.spec = spec
-            self.envs.append(monitor(env, slot))
-            self.envs[slot].needs_reset = False  # the batch resets it unseen
+            self._monitors.append(monitor(env, slot))
+            self._monitors[slot].needs_reset = False  # the batch resets it unseen
+        # Each finished episode's slot, return, length and time. The monitors get them when somebody may look.
+        self._untold: tuple[list[Any], ...] = [], [], [], []
+        self._shown = False
         super().__init__(batch.n, batch.observation_space, batch.action_space)
-        self.metadata = dict(self.envs[0].metadata)
+        self.metadata = dict(self._monitors[0].metadata)
         self.n_outcomes = len(batch.disturbance_names)
         self._returns, self._lengths = np.zeros(batch.n), np.zeros(batch.n, int)
         self._created = time.time()
-        self._logged = bool(self.envs[0].results_writer or self.envs[0].info_keywords)
+        self._logged = bool(self._monitors[0].results_writer or self._monitors[0].info_keywords)
+
+    @property
+    def envs(self) -> list[Monitor]:
+        """The single envs, for their attributes and methods."""
+        self._shown = True
+        self._tell_monitors()
+        return self._monitors
 
     @property
     def batch(self) -> Batch:
@@ -72,7 +82,7 @@ class DrivingVecEnv(VecEnv):
         options, self.roster.imposed = self._options, None
         self._reset_options()
         if any(options):
-            envs = zip(self.envs, self._seeds, options, strict=True)
+            envs = zip(self._monitors, self._seeds, options, strict=True)
             firsts, infos = zip(
                 *(env.unwrapped.reset(seed=seed, options=own) for env, seed, own in envs), strict=True
             )
@@ -103,14 +113,16 @@ class DrivingVecEnv(VecEnv):
         returns, lengths = self._returns[ended].round(6).tolist(), self._lengths[ended].tolist()
         lasts = obs[ended] if isinstance(obs, np.ndarray) else [take_row(obs, slot) for slot in slots]
         for slot, total, length, last in zip(slots, returns, lengths, lasts, strict=True):
-            info, monitor = infos[slot], self.envs[slot]
+            info = infos[slot]
             info["episode"], info["terminal_observation"] = {"r": total, "l": length, "t": elapsed}, last
-            monitor.episode_returns.append(total)
-            monitor.episode_lengths.append(length)
-            monitor.episode_times.append(elapsed)
-            monitor.total_steps += length
+        for column, values in zip(
+            self._untold, (slots, returns, lengths, [elapsed] * len(slots)), strict=True
+        ):
+            column += values
+        if self._shown:
+            self._tell_monitors()
         for slot in slots if self._logged else ():
-            info, monitor = infos[slot], self.envs[slot]
+            info, monitor = infos[slot], self._monitors[slot]
             info["episode"] |= {key: info[key] for key in monitor.info_keywords}
             if monitor.results_writer:
                 monitor.results_writer.write_row(info["episode"])
@@ -119,6 +131,15 @@ class DrivingVecEnv(VecEnv):
         put_rows(obs, ended, first)
         for slot, info in zip(slots, first_infos, strict=True):
             self.reset_infos[slot] = info
+
+    def _tell_monitors(self) -> None:
+        for slot, total, length, elapsed in zip(*self._untold, strict=True):
+            monitor = self._monitors[slot]
+            monitor.episode_returns.append(total)
+            monitor.episode_lengths.append(length)
+            monitor.episode_times.append(elapsed)
+            monitor.total_steps += length
+        self._untold = [], [], [], []
 
     def outcome_probabilities(self, actions: np.ndarray) -> np.ndarray:
         """The probability of each disturbance in the coming step, `[envs, events]`; the first is none."""
@@ -132,19 +153,20 @@ class DrivingVecEnv(VecEnv):
         return [batch.render(slot) for slot, batch in enumerate(self.roster.batches)]
 
     def close(self) -> None:
-        for env in self.envs:
+        for env in self._monitors:
             env.close()
         self.roster.close()
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        return [self.envs[slot].get_wrapper_attr(attr_name) for slot in self._get_indices(indices)]
+        self._tell_monitors()
+        return [self._monitors[slot].get_wrapper_attr(attr_name) for slot in self._get_indices(indices)]
 
     def has_attr(self, attr_name: str) -> bool:
-        return self.envs[0].has_wrapper_attr(attr_name)
+        return self._monitors[0].has_wrapper_attr(attr_name)
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
         for slot in self._get_indices(indices):
-            setattr(self.envs[slot].unwrapped, attr_name, value)
+            setattr(self._monitors[slot].unwrapped, attr_name, value)
 
     def env_method(
         self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any

@@ -1,3 +1,5 @@
+import inspect
+
 import gymnasium
 import numpy as np
 import pytest
@@ -52,6 +54,7 @@ def test_sb3s_arguments_give_sb3s_episodes(arguments, kind):
     given = {"n_envs": 2, "seed": 4, "env_kwargs": SHORT} | arguments
     ours = make_vec_env(**given)
     assert type(ours) is kind
+    assert ours.render_mode == (None if inspect.isfunction(given["env_id"]) else "rgb_array")
     assert_same(play(ours), play(env_util.make_vec_env(**given)))
 
 
@@ -69,6 +72,14 @@ def test_one_batch_writes_sb3s_monitor_files(tmp_path):
         venv.close()
     assert isinstance(venv, DrivingVecEnv)
     assert_same(tables[1:], tables[:1])
+
+
+def test_a_monitor_that_is_held_stays_current():
+    venv = make_vec_env("highway-fast-v0", 2, 4, env_kwargs=SHORT)
+    play(venv, 2)
+    monitor = venv.envs[1]
+    play(venv, 2)
+    assert (monitor.get_episode_lengths(), monitor.get_total_steps()) == ([2, 2], 4)
 
 
 def test_released_calls_still_work():
