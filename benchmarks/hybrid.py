@@ -65,6 +65,13 @@ def image(dice):
     return meta_driven(dice) | {"observation": IMAGE | options}
 
 
+def image_off_the_tie(dice):
+    """By default the ego is drawn exactly on the border between two pixels, where the last digit decides."""
+    config = image(dice)
+    config["observation"]["centering_position"] = [0.301, 0.503]
+    return config
+
+
 def two_cars(dice):
     config = random_configs.draw_config("intersection-v0", dice.rng)
     seen = random_configs.kinematics(dice)
@@ -75,7 +82,7 @@ def two_cars(dice):
 
 
 def parking(dice):
-    action = random_configs.steering(dice, dice.pick(True, False))
+    action = random_configs.steering(dice, dynamical=False)  # `auto` leaves a dynamical one to highway-env
     others = dice.some(vehicles_count=dice.pick(3, 12), policy_frequency=1, **dice.flags("add_walls"))
     return {"action": action, "duration": 8} | others
 
@@ -102,6 +109,7 @@ CASES = {
     "exit": Case("highway_env:exit-v0", exit_road),
     "u-turn": Case("highway_env:u-turn-v0", u_turn),
     "grayscale": Case("highway_env:highway-fast-v0", image, {"observation": IMAGE}),
+    "grayscale-untied": Case("highway_env:highway-fast-v0", image_off_the_tie, {"observation": IMAGE}),
     "two-cars": Case("highway_env:intersection-multi-agent-v0", two_cars),
     "parking": Case("highway_env:parking-v0", parking),
 }

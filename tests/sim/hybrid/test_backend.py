@@ -30,7 +30,7 @@ def poses(env):
     return [[(*car.position, car.heading, car.speed) for car in env.road.vehicles]]
 
 
-@pytest.mark.parametrize("name", sorted(CASES.keys() - {"two-cars"}))
+@pytest.mark.parametrize("name", sorted(CASES.keys() - {"two-cars", "grayscale"}))
 def test_random_configs_match_plain_highway_env_throughout(name):
     tally = compare(name, 2, seed=1000)
     assert tally["same throughout"] == tally[f"on {CASES[name].backend}"] == 2
