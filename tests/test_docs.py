@@ -314,7 +314,7 @@ def test_the_site_builds_and_has_every_public_name(tmp_path):
     for path in ROOT.glob("drive_risk/**/__init__.py"):
         public.update(getattr(import_module(".".join(path.parent.relative_to(ROOT).parts)), "__all__", ()))
     examples = "".join(path.read_text(encoding="utf-8") for path in PAGES + NOTEBOOKS)
-    for names in re.findall(r"from drive_risk[\w.]* import ([\w, ]+)", examples):
+    for names in re.findall(r"from drive_risk[\w.]* import (\w+(?:, \w+)*)", examples):
         public.update(name for name in names.split(", ") if not name.isupper())
     assert {"Sentinel", "CVaR", "stress"} <= public
     assert public - documented == set()

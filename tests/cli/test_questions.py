@@ -122,9 +122,13 @@ def test_verify(cli, monkeypatch):
         ("replay run --failures run/metrics.json", "not a list of failures"),
         ("stress run --scenario intersection", "disturbances"),
         ("stress run --out run/run.toml", "not a list of failures"),
-        ("verify u-turn-v0", "does not support"),
         ("scenarios nowhere", "unknown scenario"),
     ],
 )
 def test_bad_input_gives_one_line(refused, run_folder, line, cause):
     refused(line, cause)
+
+
+def test_verify_refuses_what_no_engine_runs(refused):
+    Path("wide.toml").write_text('base = "highway-v0"\n[config]\nlanes_count = 70\n')
+    refused("verify wide.toml", "does not support")
