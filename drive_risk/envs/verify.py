@@ -1,4 +1,4 @@
-"""Replays the same seeds and actions on both backends."""
+"""Replays the same seeds and actions on the engine and on highway-env."""
 
 from collections.abc import Mapping
 from contextlib import closing

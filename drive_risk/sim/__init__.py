@@ -1,1 +1,1 @@
-"""Traffic: one interface, two backends."""
+"""Traffic: one interface, three backends."""

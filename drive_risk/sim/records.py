@@ -1,4 +1,4 @@
-"""The records that both backends hand upward. Units are metres, seconds and radians."""
+"""The records that all backends hand upward. Units are metres, seconds and radians."""
 
 from typing import Any
 

@@ -36,7 +36,7 @@ class State:
         """Widen every row to at least `cars` places."""
         if cars > self.cars.shape[1]:
             wider = np.zeros((len(self.cars), cars + 4), self.cars.dtype)
-            wider[:, : self.cars.shape[1]] = self.cars
+            wider.view(np.uint8)[:, : self.cars.shape[1] * wider.itemsize] = self.cars.view(np.uint8)
             self.cars = wider
 
     def put(self, slot: int, cars: np.ndarray, ego: int, facts: np.ndarray) -> None:

@@ -1,4 +1,4 @@
-"""The ego's safety facts, from a table of cars. Both backends measure with this code."""
+"""The ego's safety facts, from a table of cars. All backends measure with this code."""
 
 import math
 

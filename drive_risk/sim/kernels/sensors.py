@@ -1,4 +1,4 @@
-"""What lies around the ego, from a table of cars. Both backends look with this code."""
+"""What lies around the ego, from a table of cars. All backends look with this code."""
 
 import math
 
