@@ -88,8 +88,8 @@ def same_rows(ours, theirs):
     return matches.any(0).all() and matches.any(1).all()
 
 
-def judge(env, seed, first, steps):
-    tally = Counter(episodes=1)
+def replay(env, seed, first, steps):
+    """The tally of one of highway-env's episodes, played again from its seed."""
     same, same_ending = close(env.reset(seed=seed)[0], first), True
     for _, action, theirs in steps:
         ours = env.step(action)
@@ -97,7 +97,12 @@ def judge(env, seed, first, steps):
         if ours[2:4] != theirs[2:4] or (any(ours[2:4]) and ours[4]["crashed"] != theirs[4]["crashed"]):
             same_ending = False
             break
-    tally.update({"same ending": int(same_ending), "same throughout": int(same and same_ending)})
+    verdict = {"same ending": int(same_ending), "same throughout": int(same and same_ending)}
+    return Counter({"episodes": 1} | verdict)
+
+
+def judge(env, seed, first, steps):
+    tally = replay(env, seed, first, steps)
     for state, action, theirs in steps if steps[0][0] else ():
         restore(env.batch.state, *state)
         ours = env.step(action)

@@ -21,7 +21,7 @@ import numpy as np
 
 from benchmarks import random_configs
 from benchmarks.engine import single, steps_per_second
-from benchmarks.fidelity import EPISODES_PER_CONFIG, close, same_rows
+from benchmarks.fidelity import EPISODES_PER_CONFIG, close, replay, same_rows
 from benchmarks.own_envs import Comfort, OwnReward, Roadworks
 from drive_risk import make_env
 from drive_risk.sim.isolation import Isolation
@@ -146,14 +146,7 @@ def play_plainly(name, config, seeds):
 
 
 def judge(env, seed, first, steps):
-    same, same_ending = close(env.reset(seed=seed)[0], first), True
-    for _, action, theirs in steps:
-        ours = env.step(action)
-        same &= all(map(close, ours, theirs))
-        if ours[2:4] != theirs[2:4] or (any(ours[2:4]) and ours[4]["crashed"] != theirs[4]["crashed"]):
-            same_ending = False
-            break
-    tally = Counter({"episodes": 1, "same ending": same_ending, "same throughout": same and same_ending})
+    tally = replay(env, seed, first, steps)
     tally[f"on {env.unwrapped.backend}"] += 1
     for state, action, theirs in steps if steps[0][0] else ():
         env.reset(seed=seed)

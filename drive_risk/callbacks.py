@@ -100,9 +100,7 @@ class SafetyEvalCallback(EventCallback):
         success = float(np.mean(result.ended("success") & ~crawling))
         if success < self.min_success:
             return success - 1 - self.collision_weight
-        return success - self.collision_weight * float(
-            np.mean(result.ended("collision") | result.ended("offroad"))
-        )
+        return success - self.collision_weight * float(np.mean(result.accidents))
 
     def measure(self) -> bool:
         """Evaluate the model now. Returns False if `callback_on_new_best` asks to stop training."""

@@ -69,9 +69,10 @@ def settings(pairs: list[str] | None) -> dict[str, Any]:
 
 def number(least: int = 0, most: int = MAX_SEED, *, help: str) -> Any:
     def parse(text: str) -> int:
-        if not least <= count(text) <= most:
+        value = count(text)
+        if not least <= value <= most:
             raise typer.BadParameter(f"{text} is not from {least:,} to {most:,}")
-        return count(text)
+        return value
 
     return typer.Option(parser=parse, metavar="N", help=help)
 
