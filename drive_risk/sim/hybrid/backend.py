@@ -11,7 +11,7 @@ from drive_risk.sim.changes import Unsupported, changes
 from drive_risk.sim.compiled.support import MIRRORED, MIRRORED_DIGEST, OTHER_RELEASE, digest_of
 from drive_risk.sim.hybrid.bodies import kind_of
 from drive_risk.sim.hybrid.engine import Engine
-from drive_risk.sim.hybrid.mirror import Mirror
+from drive_risk.sim.hybrid.mirror import Mirror, check_size
 from drive_risk.sim.hybrid.observations import is_computed, parts_of
 from drive_risk.sim.hybrid.starts import start_of
 from drive_risk.sim.isolation import Isolation
@@ -99,6 +99,7 @@ def what_hybrid_lacks(blueprint: Blueprint) -> str | None:
     try:
         with Isolation(blueprint.driver_class):
             kind_of(object.__new__(blueprint.driver_class))  # the sample may have no traffic
+            check_size(env.road, blueprint.driver_class)
             Mirror(env).read()
     except Unsupported as error:
         return str(error)

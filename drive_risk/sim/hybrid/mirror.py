@@ -26,6 +26,8 @@ from drive_risk.sim.reference.tuned_driver import TunedDriver
 from drive_risk.sim.snapshot import STALE, Snapshot, class_dicts
 from drive_risk.sim.state import State, as_bytes, copy_of
 
+ODD_CARS = "right of way among cars of other sizes or predictions"
+
 ONLY = np.zeros(1, np.int64)  # the `chosen` of a mirror's one slot
 
 
@@ -202,7 +204,7 @@ class Mirror:
             if body.road is not self.road:
                 raise Unsupported(f"a {type(body).__name__} that belongs to another road")
             if regulated and isinstance(body, Vehicle) and not _is_predictable(body):
-                raise Unsupported("right of way among cars of other sizes or predictions")
+                raise Unsupported(ODD_CARS)
             self.described &= "to_dict" not in changes(body)
         _check_sharing(list(self.bodies.values()))
         if not self.veiled:
@@ -277,8 +279,18 @@ def _haste(bodies: list[Any]) -> float:
     return max(found, default=1.0)
 
 
+def check_size(road: Any, driver_class: Any) -> None:
+    """Refuse a class whose cars could not be read once they came onto `road`."""
+    if isinstance(road, RegulatedRoad) and not _has_stock_size(driver_class):
+        raise Unsupported(ODD_CARS)
+
+
+def _has_stock_size(car: Any) -> bool:
+    return (car.LENGTH, car.WIDTH) == (CAR_LENGTH, CAR_WIDTH)
+
+
 def _is_predictable(car: Any) -> bool:
-    return (car.LENGTH, car.WIDTH, car.prediction_type) == (CAR_LENGTH, CAR_WIDTH, "constant_steering")
+    return _has_stock_size(car) and car.prediction_type == "constant_steering"
 
 
 @cache
