@@ -19,6 +19,7 @@ SCENARIOS = (
     "overtaking",
     "highway",
     "intersection-v0",
+    "intersection-v2",
     "highway-v0",
     "highway-fast-v0",
     "two-way-v0",

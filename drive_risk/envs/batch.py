@@ -14,7 +14,7 @@ from drive_risk.envs.actions import listed_actions, valid_actions
 from drive_risk.envs.disturbances import Disturbances
 from drive_risk.envs.meaning import mark, meaning_of, with_view
 from drive_risk.envs.scenario import Scenario, ScenarioLike, load_scenario
-from drive_risk.envs.task import OUTCOMES, RUNNING, SUCCESS, Info, PresetTask, Task, outcomes
+from drive_risk.envs.task import OUTCOMES, RUNNING, SUCCESS, Basis, Info, PresetTask, Task, outcomes
 from drive_risk.errors import InputError, unknown_name
 from drive_risk.limits import MAX_ENVS, MAX_THREADS, TRAFFIC_LIMITS, check_count
 from drive_risk.sim.backends import choose_backend, open_traffic
@@ -37,8 +37,8 @@ class Step(NamedTuple):
     outcome: np.ndarray  # index into task.OUTCOMES, or task.RUNNING
     facts: np.ndarray
     disturbance: np.ndarray  # index into Batch.disturbance_names
-    stock_infos: list[Info] | None = None  # highway-env's own, where it ran
-    told: list[tuple[Any, ...]] | None = None  # and its reward, terminated and truncated, as they came
+    basis: Basis
+    told: list[tuple[Any, ...]] | None  # highway-env's reward, terminated and truncated, as they came
 
 
 class Batch:
@@ -162,13 +162,14 @@ class Batch:
         obs, verdict = self._sim.step(chosen, actions, forces, self.record)
         after = state.slots_of(chosen)
         facts, obs = after["facts"], self._task.observe(state, chosen, obs)
-        reward, terminated, truncated = self._task.judge(
+        reward, terminated, truncated, basis = self._task.judge(
             facts, actions, after["steps"] >= self.step_limit, verdict
         )
         outcome = outcomes(facts, terminated | truncated, self._task.has_goal)
         if verdict and not vectors and np.isnan(reward).any():
             raise InputError(f"{self.scenario.name} pays a vector or NaN; wrap it so that it pays a number")
-        return Step(obs, reward, terminated, truncated, outcome, facts, happened, *(verdict or ())[3:])
+        told = verdict.told if verdict else None
+        return Step(obs, reward, terminated, truncated, outcome, facts, happened, basis, told)
 
     def check_disturbances(self, events: ArrayLike, count: int) -> np.ndarray:
         return self._disturbances.check(events, count)
@@ -195,7 +196,7 @@ class Batch:
 
     def infos(self, step: Step, actions: ArrayLike) -> list[Info]:
         """The `info` dicts of a step."""
-        infos = self._task.infos(step.facts, listed_actions(actions, self.action_space), step.stock_infos)
+        infos = self._task.infos(step.facts, listed_actions(actions, self.action_space), step.basis)
         ended = (step.outcome != RUNNING).nonzero()[0]
         for row, outcome in zip(ended.tolist(), step.outcome[ended].tolist(), strict=True):
             infos[row]["outcome"], infos[row]["is_success"] = OUTCOMES[outcome], outcome == SUCCESS

@@ -8,7 +8,7 @@ from gymnasium import spaces
 from drive_risk.envs.scenario import Scenario
 from drive_risk.sim.blueprint import Blueprint
 from drive_risk.sim.kernels.sensors import VIEW_FEATURES, look
-from drive_risk.sim.roads.road import Info, ramp
+from drive_risk.sim.roads.road import Info, Score, ramp
 from drive_risk.sim.state import State
 from drive_risk.sim.traffic import Verdict
 
@@ -17,7 +17,8 @@ COLLISION, OFFROAD, SUCCESS, TIMEOUT = range(4)
 RUNNING = -1
 LEAST_PROGRESS = 0.25  # of the distance that was open to the ego, for a success where there is no goal
 
-Judgement = tuple[np.ndarray, np.ndarray, np.ndarray]  # reward, terminated, truncated
+Basis = Score | list[Info] | None  # of `info`: the road's score, or highway-env's own dicts where it ran
+Judgement = tuple[np.ndarray, np.ndarray, np.ndarray, Basis]  # reward, terminated and truncated come first
 
 
 def outcomes(facts: np.ndarray, done: np.ndarray, has_goal: bool) -> np.ndarray:
@@ -55,15 +56,17 @@ class Task:
     def judge(
         self, facts: np.ndarray, actions: np.ndarray, out_of_time: np.ndarray, verdict: Verdict | None
     ) -> Judgement:
-        """Reward, terminated and truncated of the step that led to `facts`."""
-        reward, terminated = verdict[:2] if verdict else self.road.judge(facts, actions)
-        return reward, terminated, verdict.truncated if verdict else out_of_time
+        """Of the step that led to `facts`."""
+        if verdict:
+            return verdict[:4]
+        score = self.road.judge(facts, actions)
+        return score.reward, score.terminated, out_of_time, score
 
-    def infos(self, facts: np.ndarray, actions: list[Any], stock_infos: list[Info] | None) -> list[Info]:
+    def infos(self, facts: np.ndarray, actions: list[Any], basis: Basis) -> list[Info]:
         """A fresh dict for each row, with `cost`: 1 for a collision."""
-        if stock_infos is None:
-            return self.road.infos(facts, actions)
-        rows = zip(stock_infos, facts["crashed"].tolist(), actions, strict=True)
+        if not isinstance(basis, list):
+            return self.road.infos(facts, actions, basis or self.road.judge(facts, actions))
+        rows = zip(basis, facts["crashed"].tolist(), actions, strict=True)
         return [{"crashed": hit, "cost": float(hit), **info, "action": action} for info, hit, action in rows]
 
 
@@ -110,9 +113,9 @@ class PresetTask(Task):
         reward = (
             self._prizes[outcomes(facts, done, self.has_goal)] + per_second / self.config["policy_frequency"]
         )
-        return reward, done, np.zeros(len(facts), bool)
+        return reward, done, np.zeros(len(facts), bool), None
 
-    def infos(self, facts: np.ndarray, actions: list[Any], stock_infos: list[Info] | None) -> list[Info]:
+    def infos(self, facts: np.ndarray, actions: list[Any], basis: Basis) -> list[Info]:
         return [
             {"speed": speed, "crashed": crashed, "cost": 1.0 if crashed else 0.0}
             for speed, crashed in zip(facts["speed"].tolist(), facts["crashed"].tolist(), strict=True)

@@ -45,22 +45,25 @@ def locate(scene: Record, car: Record) -> None:
     car.s, car.lateral = s_on(lane, car.x, car.y), lateral_on(lane, car.x, car.y)
     car.on_lanes = overlaps(lane, car.s, car.lateral, LANE_MARGIN) << present
     candidates &= ~(1 << present)
-    facing = (not lane.curved) & (car.cos * lane.cos + car.sin * lane.sin > 0)  # within pi / 2
-    if (candidates == 0) & facing & (distance_from(lane, car.s, car.lateral) + math.pi / 2 < scene.clearance):
-        return
-    least = _misfit(lane, car, car.s, car.lateral)
+    if (not lane.curved) & (car.cos * lane.cos + car.sin * lane.sin > 0):  # pi / 2 sines exceed such an angle
+        sine = abs(car.sin * lane.cos - car.cos * lane.sin)
+        most = distance_from(lane, car.s, car.lateral) + math.pi / 2 * sine
+    else:
+        most = _misfit(lane, car, car.s, car.lateral)
+    rivals = 0
     while candidates:
         index = lowest_lane(candidates)
         candidates &= candidates - 1
         overlapping, lateral, alignment = _glance(scene.lanes[index], car)
         car.on_lanes |= overlapping << index
         # The heading error is at least the chord between the two directions.
-        allowance = least - abs(lateral) + ROUNDING
-        if overlapping & (allowance > 0) & (2 - 2 * alignment < allowance * allowance + ROUNDING):
-            least = _challenge(scene, car, index, least)
-    if seldom(least >= scene.clearance):  # so far off that a lane that it does not overlap may be closer
-        for other in range(scene.lane_count):
-            least = _challenge(scene, car, other, least)
+        allowance = most - abs(lateral) + ROUNDING
+        fits = (allowance > 0) & (2 - 2 * alignment < allowance * allowance + ROUNDING)
+        rivals |= (overlapping & fits) << index
+    if seldom(most >= scene.clearance):  # so far off that a lane that it does not overlap may be closer
+        rivals = (1 << scene.lane_count) - 1
+    if seldom(rivals != 0):
+        _choose_among(scene, car, rivals)
 
 
 @inlined
@@ -93,14 +96,17 @@ def _glance(lane: Record, car: Record) -> tuple[bool, float, float]:
 
 
 @kernel
-def _challenge(scene: Record, car: Record, index: int, least: float) -> float:
-    """Make the lane the car's own if it fits better than `least`. Returns the lesser misfit."""
-    lane = scene.lanes[index]
-    s, lateral = s_on(lane, car.x, car.y), lateral_on(lane, car.x, car.y)
-    misfit = _misfit(lane, car, s, lateral)
-    if misfit < least or (misfit == least and index < car.lane):
-        car.lane, car.s, car.lateral = index, s, lateral
-    return min(misfit, least)
+def _choose_among(scene: Record, car: Record, rivals: int) -> None:
+    """Make the closest of these lanes the car's own, if it is closer than the present one."""
+    least = _misfit(scene.lanes[car.lane], car, car.s, car.lateral)
+    while rivals:
+        index = lowest_lane(rivals)
+        rivals &= rivals - 1
+        lane = scene.lanes[index]
+        s, lateral = s_on(lane, car.x, car.y), lateral_on(lane, car.x, car.y)
+        misfit = _misfit(lane, car, s, lateral)
+        if misfit < least or (misfit == least and index < car.lane):
+            least, car.lane, car.s, car.lateral = misfit, index, s, lateral
 
 
 @inlined

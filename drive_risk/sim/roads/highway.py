@@ -12,7 +12,7 @@ from drive_risk.sim.kernels.jit import kernel, per_slot
 from drive_risk.sim.kernels.population import add_car, add_ego, guess_lane_change, randomise
 from drive_risk.sim.records import CAR_LENGTH, NOBODY, Record, record
 from drive_risk.sim.roads.cockpit import BRAKING, LANE_WIDTH, Cockpit
-from drive_risk.sim.roads.road import ONCOMING, Columns, Info, Road, least, ramp, rows_of, stock_infos
+from drive_risk.sim.roads.road import ONCOMING, Columns, Road, Score, least, ramp
 from drive_risk.sim.roads.spans import ONE, SHARE, ZERO, Span
 
 SETTINGS = record(vehicles="i8", ego_lane="i8", ego_spacing="f8", density="f8", crowding="f8")
@@ -119,30 +119,20 @@ class Highway(Road):
             | ZERO
         )
 
-    def _terms(self, facts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        rightness = facts["target_lane"] / max(self.config["lanes_count"] - 1, 1)
-        return rightness, ramp(facts["speed"] * np.cos(facts["heading"]), self.config["reward_speed_range"])
-
-    def judge(self, facts: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def judge(self, facts: np.ndarray, actions: Any) -> Score:
         config, crashed, on_road = self.config, facts["crashed"], facts["on_road"]
-        rightness, pace = self._terms(facts)
+        rightness = facts["target_lane"] / max(config["lanes_count"] - 1, 1)
+        pace = ramp(facts["speed"] * np.cos(facts["heading"]), config["reward_speed_range"])
         reward = config["right_lane_reward"] * rightness + config["high_speed_reward"] * pace
         reward += float(config["collision_reward"]) * crashed + (config.get("on_road_reward", 0) - self.worst)
-        return reward / self.span * on_road, crashed | ~on_road if config[
-            "offroad_terminal"
-        ] else crashed.copy()
-
-    def infos(self, facts: np.ndarray, actions: list[Any]) -> list[Info]:
-        rewards = [
-            {
-                "collision_reward": hit,
-                "right_lane_reward": right,
-                "high_speed_reward": pace,
-                "on_road_reward": on,
-            }
-            for hit, right, pace, on in rows_of(facts["crashed"], *self._terms(facts), facts["on_road"])
-        ]
-        return stock_infos(facts, actions, rewards)
+        terms = {
+            "collision_reward": crashed,
+            "right_lane_reward": rightness,
+            "high_speed_reward": pace,
+            "on_road_reward": on_road,
+        }
+        terminated = crashed | ~on_road if config["offroad_terminal"] else crashed.copy()
+        return Score(reward / self.span * on_road, terminated, terms)
 
     @cached_property
     def centres(self) -> np.ndarray:

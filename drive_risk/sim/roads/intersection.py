@@ -20,7 +20,7 @@ from drive_risk.sim.kernels.population import add_car, add_ego, is_free, randomi
 from drive_risk.sim.kernels.vehicle import MDP
 from drive_risk.sim.records import CAR_LENGTH, NOBODY, Record, record
 from drive_risk.sim.roads.cockpit import Cockpit
-from drive_risk.sim.roads.road import Columns, Info, Road, least, ramp, rows_of, stock_infos
+from drive_risk.sim.roads.road import Columns, Info, Road, Score, least, ramp
 from drive_risk.sim.roads.spans import ONE, SHARE, ZERO, Span
 
 CORNERS, LEGS = 4, 3  # the ego comes from corner 0; a route has an entry, a way across and an exit
@@ -201,28 +201,24 @@ class Intersection(Road):
         reward = self.weighted(collision=ending, high_speed=SHARE, on_road=ONE)
         return self.normalised(reward | self.weighted(arrived=ending) | ZERO, self.config["arrived_reward"])
 
-    def _pace_and_reward(self, facts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        config = self.config
+    def judge(self, facts: np.ndarray, actions: Any) -> Score:
+        config, crashed, at_exit, on_road = self.config, facts["crashed"], facts["at_exit"], facts["on_road"]
         pace = ramp(facts["speed"], config["reward_speed_range"])
-        reward = float(config["collision_reward"]) * facts["crashed"] + config["high_speed_reward"] * pace
+        reward = float(config["collision_reward"]) * crashed + config["high_speed_reward"] * pace
         reward += config.get("on_road_reward", 0)
-        reward[facts["at_exit"]] = config["arrived_reward"]
-        return pace, (reward * facts["on_road"] - self.worst) / self.span
+        reward[at_exit] = config["arrived_reward"]
+        terms = {
+            "collision_reward": crashed,
+            "high_speed_reward": pace,
+            "arrived_reward": at_exit,
+            "on_road_reward": on_road,
+        }
+        terminated = crashed | at_exit | ~on_road if config["offroad_terminal"] else crashed | at_exit
+        return Score((reward * on_road - self.worst) / self.span, terminated, terms)
 
-    def judge(self, facts: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        terminated = facts["crashed"] | facts["at_exit"]
-        if self.config["offroad_terminal"]:
-            terminated |= ~facts["on_road"]
-        return self._pace_and_reward(facts)[1], terminated
-
-    def infos(self, facts: np.ndarray, actions: list[Any]) -> list[Info]:
-        paces, paid = self._pace_and_reward(facts)
-        rewards = [
-            {"collision_reward": hit, "high_speed_reward": pace, "arrived_reward": out, "on_road_reward": on}
-            for hit, pace, out, on in rows_of(facts["crashed"], paces, facts["at_exit"], facts["on_road"])
-        ]
-        infos, ended = stock_infos(facts, actions, rewards), facts["crashed"] | facts["at_exit"]
-        for info, reward, done in zip(infos, paid.tolist(), ended.tolist(), strict=True):
+    def infos(self, facts: np.ndarray, actions: list[Any], score: Score) -> list[Info]:
+        infos, ended = super().infos(facts, actions, score), facts["crashed"] | facts["at_exit"]
+        for info, reward, done in zip(infos, score.reward.tolist(), ended.tolist(), strict=True):
             info["agents_rewards"], info["agents_terminated"] = (reward,), (done,)
         return infos
 

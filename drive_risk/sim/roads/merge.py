@@ -19,10 +19,9 @@ from drive_risk.sim.roads.road import (
     ON_ROAD,
     ONCOMING,
     Columns,
-    Info,
     Road,
+    Score,
     least,
-    term_infos,
     turns,
 )
 from drive_risk.sim.roads.spans import SHARE, Span
@@ -181,13 +180,9 @@ class Merge(Road):
             "merging_speed_reward": facts["road_term"],
         }
 
-    def judge(self, facts: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        worst, best = self._extremes
-        reward = (self.weigh(self.terms(facts, actions)) - worst) / (best - worst)
-        return reward, facts["crashed"] | facts["arrived"]
-
-    def infos(self, facts: np.ndarray, actions: list[Any]) -> list[Info]:
-        return term_infos(facts, actions, self.terms(facts, actions))
+    def judge(self, facts: np.ndarray, actions: Any) -> Score:
+        (worst, best), terms = self._extremes, self.terms(facts, actions)
+        return Score((self.weigh(terms) - worst) / (best - worst), facts["crashed"] | facts["arrived"], terms)
 
     @property
     def right_lane(self) -> int:

@@ -16,7 +16,7 @@ from drive_risk.sim.kernels.draws import below, uniform, unit
 from drive_risk.sim.kernels.jit import kernel, per_slot
 from drive_risk.sim.kernels.population import add_car, add_ego, is_free
 from drive_risk.sim.records import Record, record
-from drive_risk.sim.roads.road import FIXED_DRIVERS, Info, Road, rows_of, stock_infos
+from drive_risk.sim.roads.road import FIXED_DRIVERS, Road, Score
 from drive_risk.sim.roads.spans import ONE, SHARE, ZERO, Span
 
 SETTINGS = record(others="i8")
@@ -89,31 +89,21 @@ class Racetrack(Road):
         reward = self.weighted(collision=ending, lane_centering=centred, action=effort, on_road=ONE)
         return reward.rescaled(self.config["collision_reward"], 1) | ZERO
 
-    def _terms(self, facts: np.ndarray, actions: Any) -> tuple[np.ndarray, np.ndarray]:
-        centred = 1 / (1 + self.config["lane_centering_cost"] * facts["target_offset"] ** 2)
-        squares = np.square(actions, dtype=float)
-        return centred, np.sqrt(squares.sum(1) if squares.ndim > 1 else squares)
-
-    def judge(self, facts: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def judge(self, facts: np.ndarray, actions: Any) -> Score:
         config, crashed, on_road = self.config, facts["crashed"], facts["on_road"]
-        (centred, effort), worst = self._terms(facts, actions), float(config["collision_reward"])
+        centred = 1 / (1 + config["lane_centering_cost"] * facts["target_offset"] ** 2)
+        squares, worst = np.square(actions, dtype=float), float(config["collision_reward"])
+        effort = np.sqrt(squares.sum(1) if squares.ndim > 1 else squares)
         reward = config["lane_centering_reward"] * centred + config["action_reward"] * effort
         reward += worst * crashed + (config.get("on_road_reward", 0) - worst)
-        return reward / (1 - worst) * on_road, crashed | ~on_road & bool(config["terminate_off_road"])
-
-    def infos(self, facts: np.ndarray, actions: list[Any]) -> list[Info]:
-        rewards = [
-            {
-                "lane_centering_reward": mid,
-                "action_reward": effort,
-                "collision_reward": hit,
-                "on_road_reward": on,
-            }
-            for mid, effort, hit, on in rows_of(
-                *self._terms(facts, actions), facts["crashed"], facts["on_road"]
-            )
-        ]
-        return stock_infos(facts, actions, rewards)
+        terms = {
+            "lane_centering_reward": centred,
+            "action_reward": effort,
+            "collision_reward": crashed,
+            "on_road_reward": on_road,
+        }
+        terminated = crashed | ~on_road & bool(config["terminate_off_road"])
+        return Score(reward / (1 - worst) * on_road, terminated, terms)
 
 
 class LargeRacetrack(Racetrack):

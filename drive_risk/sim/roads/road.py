@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from functools import cache, cached_property
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,14 @@ FIXED_DRIVERS = (
     *("config.other_vehicles_type", ONCOMING),
     *("traffic.time_gap", "traffic.acceleration", "traffic.speed", POLITENESS),
 )
+
+
+class Score(NamedTuple):
+    """highway-env's judgement of a step, a row per slot. `terms` are the parts of the reward, by name."""
+
+    reward: np.ndarray
+    terminated: np.ndarray
+    terms: Columns
 
 
 class Road:
@@ -65,8 +73,7 @@ class Road:
     start: Any  # place the ego and the cars of a new episode
     turn_over: Any = None  # after a step: cars come and go, and the facts `at_exit` and `arrived` are set
     redraw: Any  # also takes `sight`: draw the drivers of the cars that were seen, and the cars beyond
-    judge: Any  # highway-env's (reward, terminated), from FACTS and the array of actions
-    infos: Any  # and its `info` dicts, from FACTS and actions
+    judge: Any  # a `Score`, from FACTS and the actions
 
     def __init__(self, blueprint: "Blueprint") -> None:
         self.blueprint, self.config = blueprint, blueprint.config
@@ -91,6 +98,18 @@ class Road:
     def step_reward(self, ending: Span) -> Span:
         """Bounds on highway-env's reward. `ending` spans the indicator of a crash or other ending."""
         return Span(-math.inf, math.inf)
+
+    def infos(self, facts: np.ndarray, actions: list[Any], score: Score) -> list[Info]:
+        """highway-env's `info` dicts, with `cost`."""
+        rewards: list[Info] = [{} for _ in actions]
+        for name, column in score.terms.items():
+            for terms, value in zip(rewards, column.astype(float, copy=False).tolist()):  # noqa: B905
+                terms[name] = value
+        rows = zip(facts["speed"].tolist(), facts["crashed"].tolist(), actions, rewards, strict=True)
+        return [
+            {"speed": speed, "crashed": hit, "action": action, "rewards": terms, "cost": 1.0 if hit else 0.0}
+            for speed, hit, action, terms in rows
+        ]
 
     def weighted(self, **terms: Span) -> Span:
         return sum((span * self.config.get(f"{name}_reward", 0) for name, span in terms.items()), ZERO)
@@ -157,26 +176,7 @@ def least(values: np.ndarray, among: np.ndarray) -> np.ndarray:
     return np.where(among, values, np.inf).min(-1)
 
 
-def stock_infos(facts: np.ndarray, actions: list[Any], rewards: list[Info]) -> list[Info]:
-    """What every highway-env road reports, and `cost`."""
-    rows = zip(facts["speed"].tolist(), facts["crashed"].tolist(), actions, rewards, strict=True)
-    return [
-        {"speed": speed, "crashed": hit, "action": action, "rewards": terms, "cost": 1.0 if hit else 0.0}
-        for speed, hit, action, terms in rows
-    ]
-
-
-def term_infos(facts: np.ndarray, actions: list[Any], terms: Columns) -> list[Info]:
-    """`stock_infos`, from the reward's terms by name."""
-    return stock_infos(facts, actions, [dict(zip(terms, row)) for row in rows_of(*terms.values())])  # noqa: B905
-
-
 def turns(actions: Any) -> np.ndarray:
     """The actions that highway-env takes for lane changes, whatever they mean: 0 and 2."""
     first = np.reshape(actions, (len(actions), -1))[:, 0] if len(actions) else np.zeros(0)
     return (first == 0) | (first == 2)
-
-
-def rows_of(*columns: np.ndarray) -> Any:
-    """Tuples of Python floats."""
-    return zip(*[column.astype(float, copy=False).tolist() for column in columns], strict=True)

@@ -19,7 +19,7 @@ from drive_risk.sim.kernels.vehicle import MDP, ROUTE
 from drive_risk.sim.records import NOBODY, Record, record
 from drive_risk.sim.roads.cockpit import Cockpit
 from drive_risk.sim.roads.ring_forecast import PLANS, RADIUS, accept_gaps, free_times, place_on
-from drive_risk.sim.roads.road import Columns, Info, Road, term_infos, turns
+from drive_risk.sim.roads.road import Columns, Road, Score, turns
 from drive_risk.sim.roads.spans import ONE, SHARE, ZERO, Span
 
 DESTINATIONS = ("exr", "sxr", "nxr")  # of the traffic
@@ -138,12 +138,10 @@ class Roundabout(Road):
             "on_road_reward": facts["on_road"],
         }
 
-    def judge(self, facts: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        reward = (self.weigh(self.terms(facts, actions)) - self.worst) / self.span
-        return reward * facts["on_road"], facts["crashed"] | facts["at_exit"]
-
-    def infos(self, facts: np.ndarray, actions: list[Any]) -> list[Info]:
-        return term_infos(facts, actions, self.terms(facts, actions))
+    def judge(self, facts: np.ndarray, actions: Any) -> Score:
+        terms = self.terms(facts, actions)
+        reward = (self.weigh(terms) - self.worst) / self.span
+        return Score(reward * facts["on_road"], facts["crashed"] | facts["at_exit"], terms)
 
     @cached_property
     def paths(self) -> list[np.ndarray]:

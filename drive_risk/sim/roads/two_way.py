@@ -10,7 +10,14 @@ from drive_risk.sim.kernels.jit import kernel, per_slot
 from drive_risk.sim.kernels.population import add_car, add_ego, is_free
 from drive_risk.sim.records import CAR_LENGTH, Record
 from drive_risk.sim.roads.cockpit import LANE_WIDTH, Cockpit
-from drive_risk.sim.roads.road import ON_ROAD, POLITENESS, Columns, Info, Road, least, rows_of, stock_infos
+from drive_risk.sim.roads.road import (
+    ON_ROAD,
+    POLITENESS,
+    Columns,
+    Road,
+    Score,
+    least,
+)
 from drive_risk.sim.roads.spans import SHARE, Span
 
 PASSING_LANE, OWN_LANE, ONCOMING_LANE = range(3)
@@ -116,20 +123,11 @@ class TwoWay(Road):
     def _pace(self, facts: np.ndarray) -> np.ndarray:
         return facts["speed_index"] / (len(self.speeds) - 1)
 
-    def _terms(self, facts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self._pace(facts), 1.0 - facts["target_lane"]
-
-    def judge(self, facts: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        pace, leftness = self._terms(facts)
+    def judge(self, facts: np.ndarray, actions: Any) -> Score:
+        pace, leftness = self._pace(facts), 1.0 - facts["target_lane"]
         reward = self.config["high_speed_reward"] * pace + self.config["left_lane_reward"] * leftness
-        return reward, facts["crashed"] | facts["arrived"]
-
-    def infos(self, facts: np.ndarray, actions: list[Any]) -> list[Info]:
-        rewards = [
-            {"high_speed_reward": pace, "left_lane_reward": left}
-            for pace, left in rows_of(*self._terms(facts))
-        ]
-        return stock_infos(facts, actions, rewards)
+        terms = {"high_speed_reward": pace, "left_lane_reward": leftness}
+        return Score(reward, facts["crashed"] | facts["arrived"], terms)
 
     def shows_traffic(self, cars: Columns) -> np.ndarray:
         return cars["cos_h"] < 0  # the ego decides how long the cars that it passes stay in sight
