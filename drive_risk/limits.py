@@ -61,7 +61,7 @@ SETTINGS = {
     "neutral_fraction": (0, 1),
 }
 
-# Likewise for a highway-env config, whole numbers first, and for the traffic parameters.
+# Likewise for a highway-env config, whole numbers first, and for the parameters of traffic and sensing.
 CONFIG_COUNTS = {
     "lanes_count": (1, 200),
     "vehicles_count": (0, 10_000),
@@ -89,6 +89,12 @@ TRAFFIC_LIMITS = {
     "speed": (0.1, 3.0),
     "politeness": (0.0, 1.0),
     "arrival_rate": (0.01, 10.0),
+}
+SENSING_LIMITS = {
+    "position_noise": (0.0, 100.0),
+    "speed_noise": (0.0, 100.0),
+    "dropout": (0.0, 1.0),
+    "latency": (0.0, 5.0),
 }
 
 

@@ -14,6 +14,7 @@ from drive_risk.envs.actions import listed_actions, valid_actions
 from drive_risk.envs.disturbances import Disturbances
 from drive_risk.envs.meaning import mark, meaning_of, with_view
 from drive_risk.envs.scenario import Scenario, ScenarioLike, load_scenario
+from drive_risk.envs.sensing import Sensors
 from drive_risk.envs.task import OUTCOMES, RUNNING, SUCCESS, Basis, Info, PresetTask, Task, outcomes
 from drive_risk.errors import InputError, unknown_name
 from drive_risk.limits import MAX_ENVS, MAX_THREADS, TRAFFIC_LIMITS, check_count
@@ -21,7 +22,7 @@ from drive_risk.sim.backends import choose_backend, open_traffic
 from drive_risk.sim.blueprint import Blueprint
 from drive_risk.sim.config import step_seconds
 from drive_risk.sim.patches import is_shipped
-from drive_risk.sim.state import State
+from drive_risk.sim.state import State, copy_of
 from drive_risk.sim.traffic import Traffic
 
 RENDER_MODES = ("rgb_array", "human")
@@ -94,6 +95,7 @@ class Batch:
         self.disturbance_names = self._disturbances.names
         self._disturbed = len(self.disturbance_names) > 1
         self._varied = any(distribution for _, distribution in scenario.traffic)
+        self._sensors = None if scenario.sensing.exact else Sensors(scenario)
         self._stock_traffic = blueprint.stock_traffic
         self._all, self._unstarted = np.arange(self.n), set(range(self.n))
 
@@ -125,7 +127,7 @@ class Batch:
         chosen = self._choose(slots)
         seeds = None if seeds is None else _check_seeds(seeds, len(chosen))
         keys = None
-        if self._varied or self._disturbed:
+        if self._varied or self._disturbed or self._sensors:
             keys = self.state.slots["key"][chosen]
             for row, seed in enumerate(seeds or ()):
                 if seed is not None:
@@ -137,7 +139,9 @@ class Batch:
         obs = self._sim.reset(chosen, seeds)
         if self._unstarted:
             self._unstarted.difference_update(chosen.tolist())
-        return self._task.observe(self.state, chosen, obs)
+        if self._sensors:
+            self._sensors.begin(self.state, chosen)
+        return self._observe(chosen, obs)
 
     def step(
         self,
@@ -161,7 +165,7 @@ class Batch:
             )
         obs, verdict = self._sim.step(chosen, actions, forces, self.record)
         after = state.slots_of(chosen)
-        facts, obs = after["facts"], self._task.observe(state, chosen, obs)
+        facts, obs = after["facts"], self._observe(chosen, obs)
         reward, terminated, truncated, basis = self._task.judge(
             facts, actions, after["steps"] >= self.step_limit, verdict
         )
@@ -181,7 +185,7 @@ class Batch:
     def imagine(
         self, slots: ArrayLike | None, seeds: ArrayLike, traffic: Mapping[str, ArrayLike] | None = None
     ) -> Self:
-        """Like `copy`, but keep only the ego and the poses and speeds of the cars in its sight.
+        """Like `copy`, but keep only the ego, and the poses and speeds that it senses of the cars in sight.
 
         The rest is drawn from `seeds[k]`: traffic parameters that `traffic` does not give, drivers and their
         routes, cars out of sight, arrivals and disturbances. Needs the compiled backend.
@@ -189,10 +193,14 @@ class Batch:
         chosen, seeds = self._started(slots, distinct=False), np.asarray(seeds)
         if seeds.shape != chosen.shape or seeds.dtype.kind not in "iu" or (seeds < 0).any():
             raise InputError(f"expected {len(chosen)} seeds, whole numbers of at least 0")
-        fresh = self.state.slots_of(chosen)
+        seen = self._sensors.report(self.state, chosen) if self._sensors else None
+        fresh = copy_of(seen.slots) if seen else self.state.slots_of(chosen)
         chance.reseed(fresh, seeds.astype(np.uint64))
         fresh["traffic"] = self._draw_traffic(len(chosen), fresh["key"], traffic)
-        return self._around(self._sim.imagine(chosen, fresh, self.scenario.observation.sight))
+        twin = self._around(self._sim.imagine(chosen, fresh, self.scenario.observation.sight, seen))
+        if self._sensors:
+            self._sensors.begin(twin.state, twin._all)
+        return twin
 
     def infos(self, step: Step, actions: ArrayLike) -> list[Info]:
         """The `info` dicts of a step."""
@@ -218,7 +226,7 @@ class Batch:
 
     def view(self, slots: ArrayLike | None = None) -> np.ndarray:
         """What a driver sees, `[slots, rows, FEATURES]`, whatever the scenario's observation."""
-        return self._task.view(self.state, self._started(slots))
+        return self._task.view(*self._sensed(self._started(slots)))
 
     def disturbance_probabilities(self, slots: ArrayLike | None = None) -> np.ndarray:
         """The probability of each of `disturbance_names` in the coming step, `[slots, names]`."""
@@ -268,6 +276,18 @@ class Batch:
     def close(self) -> None:
         self._sim.close()
 
+    def _sensed(self, chosen: np.ndarray) -> tuple[State, np.ndarray]:
+        """The cars as the egos sense them, and the chosen slots' numbers there."""
+        if self._sensors is None:
+            return self.state, chosen
+        return self._sensors.report(self.state, chosen), np.arange(len(chosen))
+
+    def _observe(self, chosen: np.ndarray, stock_obs: Any) -> Any:
+        seen, rows = self._sensed(chosen)
+        if self._sensors and not self.scenario.viewed:
+            stock_obs = self._sim.observe(chosen, seen)
+        return self._task.observe(seen, rows, stock_obs)
+
     def _choose(self, slots: ArrayLike | None, distinct: bool = True) -> np.ndarray:
         if slots is None:
             return self._all
@@ -288,7 +308,7 @@ class Batch:
     def _draw_traffic(self, count: int, keys: Any, given: Mapping[str, ArrayLike] | None) -> np.ndarray:
         drawn = np.full(count, self._stock_traffic)
         if self._varied:
-            chance.draw_traffic(self.scenario.traffic, keys, drawn)
+            chance.draw_table(self.scenario.traffic, keys, drawn)
         for name, values in (given or {}).items():
             drawn[name] = _check_traffic(name, values)
         return drawn

@@ -1,4 +1,4 @@
-"""An episode's draws above the traffic: its traffic parameters and its disturbances.
+"""An episode's draws above the traffic: its parameters, its disturbances and its sensors' errors.
 
 Each is a hash of the episode's key and of a counter. They take nothing from highway-env's stream, so the
 stock traffic of a seed stays as it is, and they do not depend on the slot or the backend.
@@ -7,12 +7,13 @@ stock traffic of a seed stays as it is, and they do not depend on the slot or th
 import numpy as np
 from scipy.special import ndtri
 
-from drive_risk.envs.schema import Distribution, TrafficTable
-from drive_risk.limits import TRAFFIC_LIMITS
+from drive_risk.envs.schema import Distribution, DrawnTable
+from drive_risk.limits import SENSING_LIMITS, TRAFFIC_LIMITS
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _MIXERS = ((30, np.uint64(0xBF58476D1CE4E5B9)), (27, np.uint64(0x94D049BB133111EB)))
-_FIRST_STEP = 16  # lower counters belong to the traffic parameters, and from the top down to `reseed`
+_COUNTERS = {name: counter for counter, name in enumerate([*TRAFFIC_LIMITS, *SENSING_LIMITS])}
+_FIRST_STEP = 16  # lower counters belong to the parameters, and from the top down to `reseed`
 
 
 def scramble(keys: np.ndarray) -> np.ndarray:
@@ -23,8 +24,17 @@ def scramble(keys: np.ndarray) -> np.ndarray:
     return keys ^ (keys >> 31)
 
 
+def _hash(keys: np.ndarray, counters: np.ndarray) -> np.ndarray:
+    return scramble(keys ^ scramble(counters.astype(np.uint64)))
+
+
 def _uniform(keys: np.ndarray, counters: np.ndarray) -> np.ndarray:
-    return ((scramble(keys ^ scramble(counters.astype(np.uint64))) >> 12) + 0.5) / 2**52
+    return ((_hash(keys, counters) >> 12) + 0.5) / 2**52
+
+
+def step_keys(keys: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """A key for each episode's given step."""
+    return _hash(keys, steps + _FIRST_STEP)
 
 
 def step_uniform(keys: np.ndarray, steps: np.ndarray) -> np.ndarray:
@@ -42,11 +52,12 @@ def reseed(slots: np.ndarray, seeds: np.ndarray) -> None:
     stream["increment_low"], stream["spare"], stream["has_spare"] = words[4] | 1, 0, False
 
 
-def draw_traffic(table: TrafficTable, keys: np.ndarray, out: np.ndarray) -> None:
-    """Set the fields of the TRAFFIC records `out` that the table names. A normal is clipped to the limits."""
-    for counter, (name, limits) in enumerate(TRAFFIC_LIMITS.items()):
+def draw_table(table: DrawnTable, keys: np.ndarray, out: np.ndarray) -> None:
+    """Set the fields of the records `out` that the table names. A normal is clipped to the limits."""
+    for name, limits in table.limits.items():
         if distribution := getattr(table, name):
-            out[name] = np.clip(_quantile(distribution, _uniform(keys, np.array([counter]))), *limits)
+            levels = _uniform(keys, np.array([_COUNTERS[name]]))
+            out[name] = np.clip(_quantile(distribution, levels), *limits)
 
 
 def _quantile(distribution: Distribution, levels: np.ndarray) -> np.ndarray:

@@ -27,6 +27,11 @@ from drive_risk.sim.roads.road import road_of
 from drive_risk.sim.roads.spans import SHARE, ZERO
 from drive_risk.tables import merge
 
+SENSED_OBSERVATIONS = (
+    *("Kinematics", "OccupancyGrid", "TimeToCollision"),
+    *("LidarObservation", "GrayscaleObservation", "ExitObservation"),
+)
+
 
 class Scenario(WrittenScenario):
     """A resolved scenario, whose `config` is complete."""
@@ -195,6 +200,18 @@ def _check_written(source: ScenarioLike, scenario: Scenario, config: Mapping[str
             made.road.check(made.sample)
 
 
+def _what_hinders_sensing(scenario: Scenario) -> str | None:
+    """highway-env's observation is computed again from the sensors' reports, but not the whole step."""
+    if scenario.viewed:
+        return None
+    if (kind := scenario.config["observation"]["type"]) not in SENSED_OBSERVATIONS:
+        return f"a {kind} observation"
+    spec, env_class = find_env(scenario.base)
+    if spec.additional_wrappers or not all(map(is_shipped, (env_class.step, env_class.reset))):
+        return "an env that has its own step, reset or wrappers, which may change the observation"
+    return None
+
+
 def _check_fit(scenario: Scenario) -> None:
     """Refuse tables that the base would ignore."""
     config, problem = scenario.config, None
@@ -211,6 +228,8 @@ def _check_fit(scenario: Scenario) -> None:
         "ContinuousAction",
     ):
         problem = "lost_command needs DiscreteMetaAction or ContinuousAction, which have a neutral action"
+    elif not scenario.sensing.exact and (obstacle := _what_hinders_sensing(scenario)):
+        problem = f"[sensing] does not work with {obstacle}"
     elif scenario.stock:
         return
     elif config.get("controlled_vehicles", 1) != 1 or config["action"]["type"] == "MultiAgentAction":

@@ -91,8 +91,9 @@ def _read(path: Path, descendants: list[Path], presets: bool = True) -> dict[str
             for recipe in _subtables(recipes):
                 recipe.pop("reward", None)
     merged = merge(inherited, tables)
-    if isinstance(tables.get("traffic"), dict):  # a distribution replaces the parent's whole
-        merged["traffic"] |= tables["traffic"]
+    for name in ("traffic", "sensing"):  # a distribution replaces the parent's whole
+        if isinstance(tables.get(name), dict):
+            merged[name] |= tables[name]
     return merged
 
 

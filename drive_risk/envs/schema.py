@@ -1,11 +1,11 @@
 """The scenario schema: traffic, what the driver sees, what it is paid, and what can go wrong."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from drive_risk.errors import unknown_name
-from drive_risk.limits import TRAFFIC_LIMITS, check_version
+from drive_risk.limits import SENSING_LIMITS, TRAFFIC_LIMITS, check_version
 
 FORMAT = 1
 
@@ -46,23 +46,44 @@ class Distribution(Table):
         return self
 
 
-class TrafficTable(Table):
-    """The other drivers, drawn anew for each episode. What is left out stays as in highway-env."""
+class DrawnTable(Table):
+    """Parameters that are drawn anew for each episode."""
 
+    limits: ClassVar[dict[str, tuple[float, float]]]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for name, (least, greatest) in self.limits.items():
+            given = getattr(self, name)
+            values = (given.uniform or given.choice or given.normal[:1]) if given else []
+            if not all(least <= value <= greatest for value in values):
+                raise ValueError(f"{name} must lie between {least} and {greatest}")
+        return self
+
+
+class TrafficTable(DrawnTable):
+    """The other drivers. What is left out stays as in highway-env."""
+
+    limits = TRAFFIC_LIMITS
     time_gap: Distribution | None = None  # s
     acceleration: Distribution | None = None  # m/s²
     speed: Distribution | None = None  # factor
     politeness: Distribution | None = None
     arrival_rate: Distribution | None = None  # factor
 
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        for name, (least, greatest) in TRAFFIC_LIMITS.items():
-            given = getattr(self, name)
-            values = (given.uniform or given.choice or given.normal[:1]) if given else []
-            if not all(least <= value <= greatest for value in values):
-                raise ValueError(f"{name} must lie between {least} and {greatest}")
-        return self
+
+class SensingTable(DrawnTable):
+    """How wrongly the other cars are observed. What is left out is 0."""
+
+    limits = SENSING_LIMITS
+    position_noise: Distribution | None = None  # m
+    speed_noise: Distribution | None = None  # m/s
+    dropout: Distribution | None = None  # the chance that a car is missed in a step
+    latency: Distribution | None = None  # s
+
+    @property
+    def exact(self) -> bool:
+        return not any(given and any(given.uniform or given.normal or given.choice) for _, given in self)
 
 
 class ObservationTable(Table):
@@ -117,6 +138,7 @@ class WrittenScenario(Table):
     stock: bool = False  # the base's own observation, reward and ending
     config: dict[str, Any] = {}
     traffic: TrafficTable = TrafficTable()
+    sensing: SensingTable = SensingTable()
     observation: ObservationTable = ObservationTable()
     goal: Literal["arrive", "survive"] | None = None  # by default, to arrive where the base has a goal
     reward: RewardTable = RewardTable()

@@ -33,6 +33,8 @@ CAR = record(
     doomed="?",  # will hit another car during the next frame
 )
 
+NO_PAST = np.zeros((0, 0, 0), CAR)
+
 COLLISION_KINDS = (
     "none",
     "ran into a car",

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from drive_risk.sim.kernels import sensors
 from drive_risk.sim.kernels.draws import stream_of
 from drive_risk.sim.kernels.scene import SLOT
-from drive_risk.sim.records import CAR
+from drive_risk.sim.records import CAR, NO_PAST
 
 _BYTES = np.dtype((np.void, SLOT.itemsize))
 
@@ -20,24 +20,33 @@ class State:
     """A SLOT for each episode, `[n]`, and its row of cars, `[n, places]`, of which the first `count` exist.
 
     The engine's cars are VEHICLEs. highway-env keeps its drivers and its stream itself, and fills in CARs.
+    With sensors, `past` has the CARs that they have yet to report, `[n, steps, places]`.
     """
 
     slots: np.ndarray
     cars: np.ndarray
+    past: np.ndarray = field(default_factory=NO_PAST.copy)
 
     def take(self, chosen: np.ndarray) -> "State":
-        return State(self.slots_of(chosen), self.cars.take(chosen, axis=0))
+        past = self.past.take(chosen, axis=0) if len(self.past) else self.past
+        return State(self.slots_of(chosen), self.cars.take(chosen, axis=0), past)
 
     def slots_of(self, chosen: np.ndarray) -> np.ndarray:
         """Copies. Taken as bytes, since NumPy spends microseconds on a record's fields."""
         return np.frombuffer(self.slots.view(_BYTES).take(chosen), SLOT)
 
-    def make_room(self, cars: int) -> None:
-        """Widen every row to at least `cars` places."""
+    def make_room(self, cars: int, steps: int = 0) -> None:
+        """Widen every row to at least `cars` places, and the past to at least `steps`."""
         if cars > self.cars.shape[1]:
             wider = np.zeros((len(self.cars), cars + 4), self.cars.dtype)
             wider.view(np.uint8)[:, : self.cars.shape[1] * wider.itemsize] = self.cars.view(np.uint8)
             self.cars = wider
+        if steps or len(self.past):
+            old = self.past
+            shape = len(self.cars), max(steps, old.shape[1]), self.cars.shape[1]
+            if shape != old.shape:
+                self.past = np.zeros(shape, CAR)
+                self.past[: len(old), : old.shape[1], : old.shape[2]] = old
 
     def put(self, slot: int, cars: np.ndarray, ego: int, facts: np.ndarray) -> None:
         """Overwrite a slot's cars, and its FACTS with an array of length 1."""

@@ -57,8 +57,15 @@ class Traffic(ABC):
     def copy(self, chosen: np.ndarray) -> Self:
         """Traffic whose slots continue as the chosen ones would."""
 
-    def imagine(self, chosen: np.ndarray, slots: np.ndarray, sight: float) -> Self:
-        """Traffic with the cars within `sight`, in `slots`: the chosen ones, with new streams and traffic."""
+    @abstractmethod
+    def observe(self, chosen: np.ndarray, seen: State) -> Any:
+        """The latest observations of the chosen slots again, but of the cars in `seen`, a slot for each."""
+
+    def imagine(self, chosen: np.ndarray, slots: np.ndarray, sight: float, seen: State | None) -> Self:
+        """Traffic with the cars within `sight`, in `slots`: the chosen ones, with new streams and traffic.
+
+        With `seen`, its cars and slots take the place of the true ones.
+        """
         raise InputError(
             f"only the compiled backend can draw hidden state afresh; this env runs on {self.name}"
         )

@@ -96,7 +96,7 @@ def compare_steps(base, config, seeds, steps):
                 before = [car.target_lane_index[2] for car in vehicles]
                 env.step(action)
                 frames = scenario.config["simulation_frequency"]
-                drive(scenes, state.slots, state.cars, np.arange(1), orders, frames, NO_FILM)
+                drive(scenes, state.slots, state.cars, np.arange(1), orders, frames, NO_FILM, state.past)
                 for row, car in zip(state.cars[0], vehicles, strict=False):
                     assert [row["x"], row["y"], row["speed"]] == pytest.approx(
                         [*car.position, car.speed], abs=1e-5

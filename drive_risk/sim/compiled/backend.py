@@ -18,6 +18,7 @@ from drive_risk.sim.compiled.observers import Observer
 from drive_risk.sim.compiled.tables import build_scene
 from drive_risk.sim.kernels.draws import stream_of
 from drive_risk.sim.kernels.episodes import NO_FILM, clear, drive, glimpse, measure
+from drive_risk.sim.kernels.perception import place_reports
 from drive_risk.sim.kernels.vehicle import VEHICLE
 from drive_risk.sim.state import State, as_cars
 from drive_risk.sim.traffic import Traffic
@@ -79,7 +80,7 @@ class CompiledTraffic(Traffic):
             film = np.zeros((len(chosen), self._frames, state.cars.shape[1]), VEHICLE)
 
         def advance(tables: Tables, part: slice) -> None:
-            drive(*tables, orders[part], self._frames, film[part])
+            drive(*tables, orders[part], self._frames, film[part], state.past)
 
         observations = self._run(chosen, advance, self._road.turn_over)
         for k, count in enumerate(counts):
@@ -92,8 +93,19 @@ class CompiledTraffic(Traffic):
     def copy(self, chosen: np.ndarray) -> Self:
         return self._with(self.state.take(chosen))
 
-    def imagine(self, chosen: np.ndarray, slots: np.ndarray, sight: float) -> Self:
-        road, rows = self._road, self.state.cars
+    def observe(self, chosen: np.ndarray, seen: State) -> np.ndarray:
+        assert self._observer
+        observations = np.zeros((len(chosen), *self._shape), self._dtype)
+        self._observer(*self._placed(seen), observations)
+        return observations
+
+    def _placed(self, seen: State) -> Tables:
+        tables = self._scenes, seen.slots, seen.cars, np.arange(len(seen.slots))
+        place_reports(*tables)
+        return tables
+
+    def imagine(self, chosen: np.ndarray, slots: np.ndarray, sight: float, seen: State | None) -> Self:
+        road, (rows, chosen) = self._road, self._placed(seen)[2:] if seen else (self.state.cars, chosen)
         places = max(rows.shape[1], slots["count"].max(initial=0) + road.capacity if road.arrivals else 0)
         twin = self._with(State(slots, np.zeros((len(slots), places), VEHICLE)))
         tables = self._scenes, slots, twin.state.cars, np.arange(len(slots))

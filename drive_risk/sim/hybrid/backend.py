@@ -69,7 +69,8 @@ class HybridTraffic(ReferenceTraffic):
     ) -> tuple[Any, Verdict]:
         self.state.slots["steps"][chosen] += 1
         given = [None] * len(chosen) if forces is None else forces
-        return self._call("step", chosen, record, actions, given, [record] * len(chosen))
+        filmed = record or len(self.state.past) > 0
+        return self._call("step", chosen, record, actions, given, [filmed] * len(chosen))
 
     def copy(self, chosen: np.ndarray) -> Self:
         twin = super().copy(chosen)

@@ -20,7 +20,7 @@ from drive_risk.sim.kernels.actions import COMMANDS, NO_ORDERS
 from drive_risk.sim.kernels.episodes import NO_FILM, drive, measure
 from drive_risk.sim.kernels.vehicle import VEHICLE
 from drive_risk.sim.probe import Probe, Referee
-from drive_risk.sim.records import FACTS, Record
+from drive_risk.sim.records import FACTS, NO_PAST, Record
 from drive_risk.sim.roads.road import road_of
 from drive_risk.sim.snapshot import STALE, Snapshot, class_dicts, containers
 from drive_risk.sim.state import as_bytes, as_cars, copy_of
@@ -206,8 +206,8 @@ class Engine:
         filmed, film = self.film is not None or road.record_history, NO_FILM
         if filmed:
             film = np.zeros((1, frames, mirror.state.cars.shape[1]), VEHICLE)
-        self._for_followers(drive, NO_ORDERS, frames, NO_FILM)
-        drive(*mirror.tables, orders, frames, film)
+        self._for_followers(drive, NO_ORDERS, frames, NO_FILM, NO_PAST)
+        drive(*mirror.tables, orders, frames, film, NO_PAST)
         mirror.write(frames)
         if filmed:
             tables = list(as_cars(film[0, :, : mirror.state.slots["count"].item()]))

@@ -65,9 +65,9 @@ class LiveTraffic(CompiledTraffic):
     def copy(self, chosen: np.ndarray) -> Self:
         return self.copy(chosen) if self._hands_over(chosen.tolist()) else super().copy(chosen)
 
-    def imagine(self, chosen: np.ndarray, slots: np.ndarray, sight: float) -> Self:
+    def imagine(self, chosen: np.ndarray, slots: np.ndarray, sight: float, seen: State | None) -> Self:
         imagine = self.imagine if self._hands_over(chosen.tolist()) else super().imagine
-        return imagine(chosen, slots, sight)
+        return imagine(chosen, slots, sight, seen)
 
     def render(self, slot: int, cars: np.ndarray | None = None) -> np.ndarray | None:
         if cars is not None:

@@ -7,9 +7,10 @@ import numpy as np
 from drive_risk.sim.kernels.actions import obey
 from drive_risk.sim.kernels.frame import advance
 from drive_risk.sim.kernels.geometry import beside, heading_at, overlaps
-from drive_risk.sim.kernels.jit import entry, inlined, per_slot
+from drive_risk.sim.kernels.jit import entry, inlined, per_slot, seldom
 from drive_risk.sim.kernels.locating import on_own_lane, on_road
 from drive_risk.sim.kernels.neighbours import rank_afresh
+from drive_risk.sim.kernels.perception import remember
 from drive_risk.sim.kernels.population import seat_driver
 from drive_risk.sim.kernels.safety import note_frame, note_road, note_step, start_facts
 from drive_risk.sim.kernels.scene import MAX_LANES, PATH, PICK
@@ -27,11 +28,18 @@ def clear(scene: Record, slot: Record, row: Record) -> None:
 
 @entry
 def drive(
-    scenes: Record, slots: Record, rows: Record, chosen: Record, orders: Record, frames: int, film: Record
+    scenes: Record,
+    slots: Record,
+    rows: Record,
+    chosen: Record,
+    orders: Record,
+    frames: int,
+    film: Record,
+    past: Record,
 ) -> None:
     """Advance by `frames` frames. Unless `orders` is empty, slot `chosen[k]` begins a step with `orders[k]`.
 
-    `film[k, frame]` receives the cars after each frame, unless it is empty.
+    `film[k, frame]` receives the cars after each frame, and `past` what sensors will report, unless empty.
     """
     scene, paths, lane_leaders = scenes[0], np.empty(rows.shape[1], PATH), np.empty(MAX_LANES, np.int16)
     for k, index in enumerate(chosen):
@@ -48,6 +56,8 @@ def drive(
                 _note_frame(scene, slot.facts, cars, cars[slot.ego])
             for car in range(len(cars) if len(film) else 0):
                 film[k, frame, car] = cars[car]
+            if seldom(len(past) > 0) and frames - 1 - frame == slot.sensing.frames_late:
+                remember(slot, cars, past[index], slot.steps, slot.sensing.lead)
 
 
 @inlined

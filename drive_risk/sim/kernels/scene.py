@@ -66,11 +66,22 @@ SCENE = record(
 # NumPy's PCG64: a state and an increment of 128 bits each, and the unused half of the last 64 bits drawn.
 STREAM = record(high="u8", low="u8", increment_high="u8", increment_low="u8", spare="u4", has_spare="?")
 
+SENSING = record(
+    position_noise="f8",  # m, the standard deviation along each axis
+    speed_noise="f8",  # m/s
+    dropout="f8",
+    latency="f8",  # s, which is that of a frame ...
+    steps_late="i4",
+    frames_late="i4",
+    lead="f8",  # ... less these s, through which its cars keep their velocity
+)
+
 SLOT = record(
     facts=FACTS,  # after the latest reset or step
     traffic=TRAFFIC,
+    sensing=SENSING,
     stream=STREAM,  # of the traffic's draws
-    key="u8",  # of the draws above the traffic: its parameters, and disturbances
+    key="u8",  # of the draws above the traffic: its parameters, disturbances and sensing
     steps="i8",
     count="i8",  # of cars
     ego="i8",

@@ -9,12 +9,15 @@ import numpy as np
 from gymnasium.vector.utils import create_empty_array
 
 from drive_risk.sim.blueprint import Blueprint
+from drive_risk.sim.kernels.perception import remember_frame
 from drive_risk.sim.records import CAR
 from drive_risk.sim.reference.crew import Crew, Team
 from drive_risk.sim.reference.remote_env import RemoteEnv
+from drive_risk.sim.reference.sensed_view import observe_reports
 from drive_risk.sim.reference.slot import Report, Slot
 from drive_risk.sim.renderer import Renderer
 from drive_risk.sim.rows import stack_rows
+from drive_risk.sim.state import State
 from drive_risk.sim.teams import joint_ending, joint_reward
 from drive_risk.sim.traffic import Traffic, Verdict
 
@@ -45,6 +48,10 @@ class ReferenceTraffic(Traffic):
     ) -> tuple[Any, Verdict]:
         self.state.slots["steps"][chosen] += 1
         return self._call("step", chosen, record, actions, [None] * len(chosen) if forces is None else forces)
+
+    def observe(self, chosen: np.ndarray, seen: State) -> Any:
+        calls = [(slot, (observe_reports, seen.cars_of(k)[1:])) for k, slot in enumerate(chosen.tolist())]
+        return self._stacked(self._crew.call("visit", calls))
 
     def copy(self, chosen: np.ndarray) -> Self:
         """The copies run in this process."""
@@ -100,16 +107,24 @@ class ReferenceTraffic(Traffic):
         for slot, report in zip(chosen.tolist(), reports, strict=True):
             self._store(slot, report)
             self.films[slot] = report.film if record else []
-        return self._observations(reports), self._verdict(reports)
+            if len(self.state.past) and report.film:
+                self._remember(slot, report.film)
+        return self._stacked([report.obs for report in reports]), self._verdict(reports)
+
+    def _remember(self, slot: int, film: list[np.ndarray]) -> None:
+        state = self.state
+        cars = film[max(len(film) - 1 - state.slots["sensing"]["frames_late"][slot], 0)]
+        state.make_room(len(cars))
+        remember_frame(state.slots, slot, cars, state.past)
 
     def _store(self, slot: int, report: Report) -> None:
         self.state.put(slot, report.cars, report.ego, report.facts)
         self._infos[slot] = report.info
 
-    def _observations(self, reports: list[Report]) -> Any:
+    def _stacked(self, observations: list[Any]) -> Any:
         """As they come, since a subclass may not declare what it returns."""
-        if reports:
-            return stack_rows([report.obs for report in reports])
+        if observations:
+            return stack_rows(observations)
         return create_empty_array(self.blueprint.sample.observation_space, 0)
 
     def _verdict(self, reports: list[Report]) -> Verdict:

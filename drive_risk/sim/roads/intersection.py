@@ -18,7 +18,7 @@ from drive_risk.sim.kernels.episodes import NO_FILM, drive
 from drive_risk.sim.kernels.jit import kernel, per_slot
 from drive_risk.sim.kernels.population import add_car, add_ego, is_free, randomise, remove_car
 from drive_risk.sim.kernels.vehicle import MDP
-from drive_risk.sim.records import CAR_LENGTH, NOBODY, Record, record
+from drive_risk.sim.records import CAR_LENGTH, NO_PAST, NOBODY, Record, record
 from drive_risk.sim.roads.cockpit import Cockpit
 from drive_risk.sim.roads.road import Columns, Info, Road, Score, least, ramp
 from drive_risk.sim.roads.spans import ONE, SHARE, ZERO, Span
@@ -191,7 +191,7 @@ class Intersection(Road):
     def start(self, scenes: Record, slots: Record, cars: Record, chosen: Record, settings: Record) -> None:
         _populate(scenes, slots, cars, chosen, settings, 0.0)
         frames = WARM_UP_SECONDS * self.config["simulation_frequency"]
-        drive(scenes, slots, cars, chosen, NO_ORDERS, frames, NO_FILM)
+        drive(scenes, slots, cars, chosen, NO_ORDERS, frames, NO_FILM, NO_PAST)
         _join(scenes, slots, cars, chosen, settings)
 
     def metres_ahead(self, has_goal: bool, stock: bool) -> float:
