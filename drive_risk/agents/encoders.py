@@ -30,6 +30,7 @@ class VehicleEncoder(BaseFeaturesExtractor):
         hold another car in the next frame. Left at 1, a stacked row is read as one long row.
     :param zoom: adds tanh(zoom * x) for every feature x, which magnifies what lies near zero. It helps where
         the metres that decide a crash are a hundredth of a feature's range, as in highway-env's Kinematics.
+    :param smooth: SiLU units in place of ReLU ones, which learn distances and times from fewer steps.
     """
 
     def __init__(
@@ -39,6 +40,7 @@ class VehicleEncoder(BaseFeaturesExtractor):
         ego_width: int = 32,
         n_stack: int = 1,
         zoom: float | None = None,
+        smooth: bool = False,
     ) -> None:
         shape = observation_space.shape or ()
         if not isinstance(observation_space, spaces.Box) or len(shape) not in (2, 3) or shape[-2] < 2:
@@ -53,6 +55,7 @@ class VehicleEncoder(BaseFeaturesExtractor):
         super().__init__(observation_space, math.prod(shape[:-2]) * n_stack * (widths[-1] + ego_width))
         self.n_stack, self.n_rows, self.n_columns = n_stack, shape[-2], shape[-1] // n_stack
         self.zoom, inputs = zoom, self.n_columns * (2 if zoom else 1)
+        self.activation = nn.SiLU() if smooth else nn.ReLU(inplace=True)
         self.ego = nn.Linear(inputs, ego_width)
         sizes = [2 * inputs + 1, *widths]  # a car, the ego, and a constant in place of biases
         self.layers = nn.ModuleList(nn.Linear(a, b, bias=False) for a, b in pairwise(sizes))
@@ -71,11 +74,11 @@ class VehicleEncoder(BaseFeaturesExtractor):
         hidden = torch.cat([cars, ego.index_select(0, owners), cars.new_ones(cars.shape[0], 1)], dim=-1)
         *inner, last = self.layers
         for layer in inner:
-            hidden = layer(hidden).relu_()
+            hidden = self.activation(layer(hidden))
         codes = last(hidden)
         floor = codes.new_zeros(len(tables), codes.shape[1])
         traffic = floor.scatter_reduce(0, owners[:, None].expand_as(codes), codes, "amax")
-        return torch.cat([self.ego(ego).relu_(), traffic], dim=-1).view(-1, self.features_dim)
+        return torch.cat([self.activation(self.ego(ego)), traffic], dim=-1).view(-1, self.features_dim)
 
     def _magnified(self, rows: Tensor) -> Tensor:
         return torch.cat([rows, torch.tanh(self.zoom * rows)], dim=-1) if self.zoom else rows

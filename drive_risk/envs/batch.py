@@ -228,6 +228,10 @@ class Batch:
         """What a driver sees, `[slots, rows, FEATURES]`, whatever the scenario's observation."""
         return self._task.view(*self._sensed(self._started(slots)))
 
+    def available_actions(self, slots: ArrayLike | None = None) -> np.ndarray:
+        """Whether highway-env lists each of `action_names` as available, `[slots, names]`."""
+        return self._sim.available_actions(self._started(slots))
+
     def disturbance_probabilities(self, slots: ArrayLike | None = None) -> np.ndarray:
         """The probability of each of `disturbance_names` in the coming step, `[slots, names]`."""
         return self._disturbances.probabilities(self.state.roles(self._started(slots)))

@@ -99,8 +99,11 @@ class Roster:
 
         return step(self.batches[0], slots, None) if self.together else self._gather(step, slots)
 
-    def disturbance_probabilities(self) -> np.ndarray:
-        return self._gather(lambda batch, own, rows: (batch.disturbance_probabilities(own), own), None)[0]
+    def ask(self, question: Callable[[Batch, np.ndarray | None], np.ndarray]) -> np.ndarray:
+        """What a method of `Batch` tells of its slots, for all of them."""
+        if self.together:
+            return question(self.batches[0], None)
+        return self._gather(lambda batch, own, rows: (question(batch, own), own), None)[0]
 
     def close(self) -> None:
         for batch in self._members:

@@ -143,7 +143,11 @@ class DrivingVecEnv(VecEnv):
 
     def outcome_probabilities(self, actions: np.ndarray) -> np.ndarray:
         """The probability of each disturbance in the coming step, `[envs, events]`; the first is none."""
-        return self.roster.disturbance_probabilities()
+        return self.roster.ask(Batch.disturbance_probabilities)
+
+    def available_actions(self) -> np.ndarray:
+        """Whether `get_available_actions` lists each meta-action, `[envs, actions]`."""
+        return self.roster.ask(Batch.available_actions)
 
     def impose_outcome(self, events: np.ndarray) -> None:
         """Make the coming step's disturbances these; -1 leaves an env's to chance."""

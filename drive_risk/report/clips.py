@@ -9,7 +9,9 @@ import numpy as np
 from PIL import Image
 
 from drive_risk.evaluation import Evaluation, Policy
-from drive_risk.report.footage import Footage, film
+from drive_risk.evaluation.trace import Moment
+from drive_risk.report.disagreement import is_ensemble, of_actions
+from drive_risk.report.footage import Footage, film, place_of
 
 SIGHT = 75.0  # m; the player shows no car further than this from the ego
 DRAWN = ("x", "y", "heading", "half_length", "half_width", "crashed")
@@ -29,22 +31,25 @@ def clips(policy: Policy, result: Evaluation, count: int) -> list[dict[str, Any]
 
     `differs` marks a replay that did not end as the evaluated episode did.
     """
-    env, backend = (result.scenario, result.backend) if result.env is None else (result.env, "auto")
-    assert env is not None
+    env, backend = place_of(result)
     found = []
     for row in result.worst(count).to_dict("records"):
         with film(policy, env, row["seed"], backend=backend) as footage:
             if footage.is_blank:
                 return []
             motion = _traffic(footage) if footage.batch else _pictures(footage)
-            motion["steps"] = [
-                " · ".join(filter(None, (moment.action_name(footage.action_names), moment.disturbance)))
-                for moment in footage.moments
-            ]
+            motion["steps"] = [_caption(policy, moment, footage) for moment in footage.moments]
         replayed = footage.result.episodes.iloc[0]
         differs = (replayed["outcome"], replayed["length"]) != (row["outcome"], row["length"])
         found.append({"episode": row, "differs": differs, "motion": motion})
     return found
+
+
+def _caption(policy: Policy, moment: Moment, footage: Footage) -> str:
+    parts = [moment.action_name(footage.action_names), moment.disturbance]
+    if is_ensemble(policy):
+        parts.append(f"members ±{of_actions(policy, moment.observation, [moment.action])[0]:.2g}")
+    return " · ".join(filter(None, parts))
 
 
 def _traffic(footage: Footage) -> dict[str, Any]:

@@ -80,6 +80,8 @@ def panel(size: tuple[int, int], outlook: Outlook, names: list[str], chosen: int
         label = f"▶ {name}" if taken else name
         pen.text((left, start), label, CHOSEN if taken else SOFT, _font(12 * k, bold=taken))
         score = "risk-adjusted " + f"{outlook.scores[action]:.2f}".replace("-", "−")
+        if outlook.probs.shape[1] > 1:
+            score = f"members ±{(outlook.probs[action] @ outlook.atoms).std():.2g}   {score}"
         pen.text((right, start), score, SCORE if taken else SOFT, _font(11 * k), anchor="ra")
         reach = (row - 24 * k) / np.sqrt(outlook.probs.max())
         members = outlook.probs[action]

@@ -37,6 +37,11 @@ class Footage:
         return self.batch is None and self.moments[0].picture is None
 
 
+def place_of(result: Evaluation) -> tuple[Any, str]:
+    """The env or scenario on which the episodes of `result` can be played again, and the backend for it."""
+    return (result.scenario, result.backend) if result.env is None else (result.env, "auto")
+
+
 @contextmanager
 def film(
     policy: Policy,

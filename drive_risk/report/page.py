@@ -22,6 +22,7 @@ from drive_risk.limits import check_count
 from drive_risk.report import charts, scenes
 from drive_risk.report.clips import can_replay, clips
 from drive_risk.report.data_files import check_report_path, write_csv, write_json
+from drive_risk.report.disagreement import disagreement, is_ensemble
 from drive_risk.report.entries import CROWD, Entry, Section, best_of, sections_of
 from drive_risk.report.frontier import frontier
 from drive_risk.wrappers.episode_log import HARD_BRAKING
@@ -201,6 +202,9 @@ def _view(section: Section, drivers: Mapping[str, Policy]) -> dict[str, Any]:
         "returns": charts.return_strips(section.featured),
         "crashes": scenes.crash_maps(section.featured, lanes),
         "reels": reels,
+        "disagreements": {
+            e.name: disagreement(drivers[e.name], e.runs[0]) for e, _ in reels if is_ensemble(drivers[e.name])
+        },
         "lost": [e.name for e in section.entries if e.name in drivers and not can_replay(e.runs[0])],
         "road": road,
         "sources": _sources(section),

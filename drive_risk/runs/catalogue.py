@@ -14,7 +14,9 @@ AGENTS = {
     "erspg": ("drive_risk.agents.erspg", "ERSPG", None),
     "ppo": ("stable_baselines3", "PPO", None),
     "dqn": ("stable_baselines3", "DQN", None),
+    "sac": ("stable_baselines3", "SAC", None),
     "qrdqn": ("sb3_contrib", "QRDQN", "contrib"),
+    "maskable-ppo": ("sb3_contrib", "MaskablePPO", "contrib"),
 }
 OWN_AGENTS = [name for name, (module, _, _) in AGENTS.items() if module.startswith("drive_risk")]
 

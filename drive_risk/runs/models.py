@@ -17,9 +17,11 @@ from drive_risk.agents.encoders import VehicleEncoder
 from drive_risk.agents.soap import Soap
 from drive_risk.envs.vec_env import make_vec_env
 from drive_risk.errors import InputError, unknown_name
+from drive_risk.evaluation.model_driver import takes_masks
 from drive_risk.runs.catalogue import agent_class
 from drive_risk.runs.plan import Plan
 from drive_risk.runs.recipes import Recipe
+from drive_risk.wrappers.available_actions import AvailableActions
 from drive_risk.wrappers.collision_budget import CollisionBudget
 from drive_risk.wrappers.driving_state import DrivingState
 from drive_risk.wrappers.static_cvar import StaticCVaR
@@ -47,7 +49,7 @@ def build(
     check_device(device)
     env: VecEnv = make_vec_env(plan.training_scenario, recipe.n_envs, backend=backend, n_threads=n_threads)
     try:
-        env = _wrapped(env, recipe)
+        env = _wrapped(AvailableActions(env) if takes_masks(algorithm) else env, recipe)
         with warnings.catch_warnings():
             # SB3 compares the whole buffer with the free memory, though only the part in use takes any.
             warnings.filterwarnings("ignore", "This system does not have apparently enough memory")
@@ -58,6 +60,11 @@ def build(
         if isinstance(error, InputError):
             raise
         cause = " ".join(str(error).split())
+        if "as action spaces" in cause:  # SB3's words
+            cause = (
+                f"it takes no actions from {env.action_space}; a scenario's [config] sets the action type, "
+                "as in the presets highway and highway-continuous"
+            )
         raise InputError(f"cannot build {run.agent} for {run.scenario.name}: {cause}") from error
 
 

@@ -58,6 +58,10 @@ class Traffic(ABC):
         """Traffic whose slots continue as the chosen ones would."""
 
     @abstractmethod
+    def available_actions(self, chosen: np.ndarray) -> np.ndarray:
+        """Whether `get_available_actions` lists each meta-action, `[slots, actions]`."""
+
+    @abstractmethod
     def observe(self, chosen: np.ndarray, seen: State) -> Any:
         """The latest observations of the chosen slots again, but of the cars in `seen`, a slot for each."""
 

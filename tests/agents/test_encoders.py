@@ -30,17 +30,18 @@ def test_empty_rows_have_no_effect(zoom):
     torch.testing.assert_close(encoder(9, 7, zoom=zoom)(padded), encoder(3, 7, zoom=zoom)(table))
 
 
-def test_a_table_is_encoded_as_by_a_loop_over_its_cars():
-    encode, tables = encoder(4, 3, widths=(5, 6), zoom=2), torch.randn(4, 4, 3)
+@pytest.mark.parametrize(("smooth", "unit"), [(False, torch.relu), (True, lambda x: x * x.sigmoid())])
+def test_a_table_is_encoded_as_by_a_loop_over_its_cars(smooth, unit):
+    encode, tables = encoder(4, 3, widths=(5, 6), zoom=2, smooth=smooth), torch.randn(4, 4, 3)
     for count, table in enumerate(tables):
         table[1 + count :] = 0
     for count, (table, found) in enumerate(zip(tables, encode(tables), strict=True)):
         ego, *cars = torch.cat([table, (2 * table).tanh()], dim=1)[: 1 + count]
         codes = [
-            encode.layers[1](encode.layers[0](torch.cat([car, ego, torch.ones(1)])).relu()) for car in cars
+            encode.layers[1](unit(encode.layers[0](torch.cat([car, ego, torch.ones(1)])))) for car in cars
         ]
         traffic = torch.stack([torch.zeros(6), *codes]).amax(0)
-        torch.testing.assert_close(found, torch.cat([encode.ego(ego).relu(), traffic]))
+        torch.testing.assert_close(found, torch.cat([unit(encode.ego(ego)), traffic]))
         torch.testing.assert_close(encode(table[None])[0], found)
 
 

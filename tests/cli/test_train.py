@@ -46,6 +46,8 @@ def test_the_main_job(cli):
         ("intersection", "--agent PPO --static-cvar 0.25 --set policy_kwargs.activation_fn=ReLU"),
         ("intersection-v0", "--agent dqn --static-cvar 0.5 --collision-budget 0.05 --set learning_starts=64"),
         ("two-way-v0", "--agent qrdqn --set learning_starts=64"),
+        ("highway-continuous", "--agent sac --set learning_starts=64 --collision-budget 0.05"),
+        ("merge", "--agent maskable-ppo --set n_steps=16 --set batch_size=64 --collision-budget 0.05"),
     ],
 )
 @pytest.mark.filterwarnings("ignore:.*out of reach")

@@ -7,9 +7,10 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from playwright.sync_api import expect, sync_playwright
 
-from drive_risk import Evaluation, evaluate
+from drive_risk import Evaluation, Sentinel, evaluate, make_env
 from drive_risk.envs.gym_env import DrivingEnv
 from drive_risk.errors import InputError
 from drive_risk.report import write_report
@@ -235,3 +236,15 @@ def test_returns_that_a_wrapper_changed_do_not_pass_for_the_scenarios(results, t
     path = write_report(tmp_path / "a.html", [results[1], doubled], policies={"function": steady(2)})
     titles = [row["scenario"] for row in json.loads(path.with_suffix(".json").read_text())["results"]]
     assert titles == ["intersection", "intersection, changed by wrappers"]
+
+
+@pytest.mark.parametrize("n_members", [1, 3])
+def test_an_ensembles_disagreement_is_shown(tmp_path, n_members):
+    model = Sentinel("MlpPolicy", make_env("highway"), n_members=n_members, v_min=0, v_max=8, n_atoms=2)
+    model.q_net.head.weight.data.zero_()
+    wins = torch.tensor([0.25, 0.5, 0.75][:n_members])  # expected returns of 2, 4 and 6
+    model.q_net.head.bias.data[:, 0] = torch.stack([1 - wins, wins], 1).log().repeat(1, 5)
+    result = run(model, "highway", episodes=4, name="ours")
+    page = write_report(tmp_path / "report.html", result, policies={"ours": model}, audit_steps=0).read_text()
+    shown = ["±1.6 in the median step" in page, r"members \u00b11.6" in page]
+    assert shown == [n_members > 1] * 2

@@ -9,6 +9,7 @@ from highway_env.envs.common.observation import KinematicObservation
 from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, unwrap_vec_wrapper
+from torch import nn
 
 from drive_risk.agents.encoders import RescalingEncoder, VehicleEncoder
 from drive_risk.agents.soap import Soap
@@ -36,7 +37,7 @@ DRIVING: dict[str, Any] = {
     "epistemic_risk": "cvar:0.5",
     "optimistic_fraction": 0.3,
     "neutral_fraction": 0.95,
-    "n_atoms": 21,
+    "n_atoms": 15,
     "n_steps": 3,
     "mask_probability": 0.8,
     "exploration_fraction": 0.1,
@@ -45,8 +46,8 @@ UPDATES_PER_TARGET_SYNC = {"general": 100, "driving": 25}
 DISCOUNT_PER_SECOND = 0.95
 SOAP_RATE, ADAM_RATE, LAST_RATE = 0.012, 0.003, 2e-5
 UPDATES_PER_RUN = 4_000
-NETWORK = {"net_arch": [64, 64], "shared_layers": 2}
-ENCODER: dict[str, Any] = {"widths": (32, 32, 48), "zoom": 4}
+NETWORK = {"net_arch": [128, 64], "shared_layers": 1, "activation_fn": nn.SiLU}
+ENCODER: dict[str, Any] = {"widths": (48, 48, 64), "zoom": 4, "smooth": True}
 UNITS = {"x": 200.0, "y": 12.0, "vx": 80.0, "vy": 80.0}  # as highway-env normalises a road of three lanes
 
 
@@ -102,7 +103,7 @@ def scaled_settings(model: Any, total_timesteps: int) -> dict[str, Any]:
     collected = n_envs * (steps if isinstance(steps, int) else steps[0])
     return {
         "transitions_per_update": stride,
-        "batch_size": min(max(round(8 * stride), 128), 512),
+        "batch_size": min(max(round(8 * stride), 128), 256),
         "learning_starts": max(100, 4 * n_envs),
         "train_freq": steps,
         "gradient_steps": max(round(collected / stride), 1),

@@ -13,7 +13,7 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, create_
 from stable_baselines3.common.type_aliases import PyTorchObs
 from torch import Tensor, nn
 
-from drive_risk.agents.sentinel.rule import Returns, RiskRule
+from drive_risk.agents.sentinel.rule import Returns, RiskRule, best_scored
 from drive_risk.agents.sentinel.support import project
 from drive_risk.wrappers.threshold import read_threshold
 
@@ -114,7 +114,8 @@ class EnsembleNetwork(BasePolicy):
         self.atoms = low + width * torch.linspace(0, 1, self.n_atoms, device=low.device)
 
     def _predict(self, observation: PyTorchObs, deterministic: bool = True) -> Tensor:
-        return self(observation).argmax(dim=1)
+        returns = self.distributions(observation)
+        return best_scored(self.rule(returns), returns)
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in signature(EnsembleNetwork).parameters}

@@ -16,7 +16,7 @@ from stable_baselines3.common.type_aliases import Schedule
 from stable_baselines3.dqn.policies import DQNPolicy
 
 from drive_risk.agents.sentinel.network import EnsembleNetwork
-from drive_risk.agents.sentinel.rule import RiskRule, Scorer
+from drive_risk.agents.sentinel.rule import RiskRule, Scorer, best_scored
 from drive_risk.errors import InputError
 from drive_risk.wrappers.threshold import Observation, has_threshold, space_with_threshold
 
@@ -81,10 +81,11 @@ class SentinelPolicy(DQNPolicy):
             self.set_training_mode(False)
         obs, is_batch = self.obs_to_tensor(observation)
         with torch.inference_mode():
-            scores = rule(self.q_net.distributions(obs)).cpu().numpy()
+            returns = self.q_net.distributions(obs)
+            scores = rule(returns)
+            actions = best_scored(scores, returns).cpu().numpy()
         if math.isnan(scores.sum()):
             raise InputError("Sentinel's action scores are NaN: an observation or a weight is not finite")
-        actions = scores.argmax(1)
         return actions if is_batch else actions.squeeze(0)
 
     def obs_to_tensor(self, observation: Observation) -> tuple[Any, bool]:

@@ -10,6 +10,8 @@ from torch import Tensor
 from drive_risk.risk import Mean, RiskMeasure, ftrl_weights
 from drive_risk.wrappers.threshold import utility
 
+TIE_WEIGHT = 1e-4  # of an action's mean beside its score: just enough to outweigh rounding
+
 
 class Returns(NamedTuple):
     """Each member's distribution of each action's return."""
@@ -63,6 +65,14 @@ class RiskRule:
         pairs = [(Mean(), Mean()), (self.aleatory, Mean()), (Mean(), self.epistemic)]
         parts = [RiskRule(*pair, self.ftrl_lambda)(returns._replace(threshold=None)) for pair in pairs]
         return [*parts, self(returns)]
+
+
+def best_scored(scores: Tensor, returns: Returns) -> Tensor:
+    """The action with the best score -> [batch]. Of tied ones, it is that with the best mean.
+
+    Where every action may well crash, a tail measure gives all of them the lowest atom.
+    """
+    return scores.add((returns.probs @ returns.atoms).mean(-1), alpha=TIE_WEIGHT).argmax(1)
 
 
 def best_of(draws: float, returns: Returns) -> Tensor:

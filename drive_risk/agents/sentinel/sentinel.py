@@ -182,6 +182,11 @@ class Sentinel(DQN):
         parts = self.q_net.rule.explain(returns)
         return ActionRisks(*(part.cpu().numpy()[rows] for part in parts))
 
+    def disagreement(self, observation: Observation) -> np.ndarray:
+        """The standard deviation of the members' expected returns for each action, [batch, actions]."""
+        atoms, probs = self.return_distribution(observation)
+        return (probs @ atoms).std(-1)
+
     def observer(self, n_slots: int) -> Observer:
         """What `predict` must be shown, as a function of the env's observations and rewards."""
         if self.search is None:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from drive_risk.agents.sentinel.policies import SentinelPolicy
-from drive_risk.agents.sentinel.rule import Scorer
+from drive_risk.agents.sentinel.rule import Scorer, best_scored
 from drive_risk.agents.sentinel.support import Backup, covering_range, first_range, project
 from drive_risk.errors import InputError
 
@@ -58,7 +58,7 @@ class Learner:
         if target.support[1] == 0:
             self._set_range(*first_range(samples.rewards, discounts))
         returns = target.distributions(samples.next_observations)
-        best = rule(returns).argmax(1)
+        best = best_scored(rule(returns), returns)
         return Backup(samples.rewards, discounts, target.atoms, returns.probs[torch.arange(len(best)), best])
 
     def _cover(self, backup: Backup, tail: float) -> None:

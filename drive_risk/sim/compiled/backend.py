@@ -16,6 +16,7 @@ from drive_risk.sim.blueprint import Blueprint
 from drive_risk.sim.compiled.controls import order_maker
 from drive_risk.sim.compiled.observers import Observer
 from drive_risk.sim.compiled.tables import build_scene
+from drive_risk.sim.kernels.actions import COMMANDS, available_commands
 from drive_risk.sim.kernels.draws import stream_of
 from drive_risk.sim.kernels.episodes import NO_FILM, clear, drive, glimpse, measure
 from drive_risk.sim.kernels.perception import place_reports
@@ -92,6 +93,11 @@ class CompiledTraffic(Traffic):
 
     def copy(self, chosen: np.ndarray) -> Self:
         return self._with(self.state.take(chosen))
+
+    def available_actions(self, chosen: np.ndarray) -> np.ndarray:
+        available = np.empty((len(chosen), len(COMMANDS)), bool)
+        available_commands(self._scenes, self.state.slots, self.state.cars, chosen, available)
+        return available[:, [*map(COMMANDS.index, self.blueprint.sample.action_type.actions.values())]]
 
     def observe(self, chosen: np.ndarray, seen: State) -> np.ndarray:
         assert self._observer

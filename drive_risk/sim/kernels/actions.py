@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from drive_risk.sim.kernels.geometry import clip
-from drive_risk.sim.kernels.jit import inlined, kernel
+from drive_risk.sim.kernels.jit import entry, inlined, kernel
 from drive_risk.sim.kernels.routes import can_reach, follow_road
 from drive_risk.sim.kernels.vehicle import MDP
 from drive_risk.sim.records import Record
@@ -41,6 +41,21 @@ def _retarget(scene: Record, car: Record, command: int) -> None:
         choose_speed(scene.controls, car, 1 if command == FASTER else -1)
     elif command != IDLE:
         shift = 1 if command == LANE_RIGHT else -1
-        lane = scene.lanes[car.target_lane]
-        if 0 <= lane.position + shift < lane.abreast and can_reach(scene, car.target_lane + shift, car):
+        if _can_shift(scene, car, car.target_lane, shift):
             car.target_lane += shift
+
+
+@inlined
+def _can_shift(scene: Record, car: Record, index: int, shift: int) -> bool:
+    lane = scene.lanes[index]
+    return 0 <= lane.position + shift < lane.abreast and can_reach(scene, index + shift, car)
+
+
+@entry
+def available_commands(scenes: Record, slots: Record, rows: Record, chosen: Record, out: Record) -> None:
+    """`out[k, command]` becomes whether highway-env lists it as available to the ego of slot `chosen[k]`."""
+    for k, index in enumerate(chosen):
+        ego, top = rows[index, slots[index].ego], scenes[0].controls.speed_count - 1
+        out[k, IDLE], out[k, FASTER], out[k, SLOWER] = True, ego.speed_index < top, ego.speed_index > 0
+        out[k, LANE_LEFT] = _can_shift(scenes[0], ego, ego.lane, -1)
+        out[k, LANE_RIGHT] = _can_shift(scenes[0], ego, ego.lane, 1)

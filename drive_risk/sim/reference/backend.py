@@ -3,6 +3,7 @@
 import multiprocessing
 from collections.abc import Sequence
 from functools import partial
+from operator import methodcaller
 from typing import Any, Self
 
 import numpy as np
@@ -48,6 +49,11 @@ class ReferenceTraffic(Traffic):
     ) -> tuple[Any, Verdict]:
         self.state.slots["steps"][chosen] += 1
         return self._call("step", chosen, record, actions, [None] * len(chosen) if forces is None else forces)
+
+    def available_actions(self, chosen: np.ndarray) -> np.ndarray:
+        calls = [(slot, (methodcaller("get_available_actions"),)) for slot in chosen.tolist()]
+        actions = range(self.blueprint.sample.action_space.n)
+        return np.array([np.isin(actions, listed) for listed in self._crew.call("visit", calls)])
 
     def observe(self, chosen: np.ndarray, seen: State) -> Any:
         calls = [(slot, (observe_reports, seen.cars_of(k)[1:])) for k, slot in enumerate(chosen.tolist())]

@@ -104,6 +104,8 @@ def test_members_disagree_more_on_unseen_states():
     risks = model.action_risks(np.arange(12))
     doubt = (risks.mean - risks.epistemic).mean(1)
     assert doubt[4:].mean() > 3 * doubt[:4].mean()
+    spread = model.disagreement(np.arange(12))
+    assert spread[4:].mean() > 3 * spread[:4].mean()
 
 
 def test_a_member_learns_only_from_its_own_transitions():

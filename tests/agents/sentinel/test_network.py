@@ -39,7 +39,24 @@ def test_scores_are_the_composite_risk_of_the_exposed_distributions(name):
     expected = composite_risk(atoms, probs, spec, spec, ftrl_weights(probs, 3)).numpy()
     assert probs.shape == (20, 2, 4, 51)
     assert model.action_risks(obs).score == pytest.approx(expected, abs=1e-4)
-    assert model.predict(obs, deterministic=True)[0].tolist() == expected.argmax(1).tolist()
+    chosen = model.predict(obs, deterministic=True)[0]
+    assert expected[np.arange(20), chosen].tolist() == expected.max(1).tolist()
+
+
+def test_where_every_action_may_crash_the_least_likely_crash_is_chosen():
+    model = cartpole(aleatory_risk="cvar:0.05", n_atoms=2)
+    model.q_net.head.weight.data.zero_()
+    for crashes, best in (([0.9, 0.1], 1), ([0.1, 0.9], 0)):
+        model.q_net.head.bias.data[:] = torch.tensor([[p, 1 - p] for p in crashes]).log().flatten()
+        assert model.action_risks(np.zeros(4)).score == pytest.approx([-5, -5])
+        assert model.predict(np.zeros(4), deterministic=True)[0] == best
+
+
+def test_disagreement_is_the_spread_of_the_members_means():
+    model = cartpole(n_atoms=2, n_members=2)
+    model.q_net.head.weight.data.zero_()
+    model.q_net.head.bias.data[:, 0] = torch.tensor([[0.5, 0.5, 0.1, 0.9], [0.5, 0.5, 0.7, 0.3]]).log()
+    assert model.disagreement(np.zeros(4)) == pytest.approx([0, 3], abs=1e-5)  # means of 4 and -2
 
 
 def test_widening_the_range_keeps_a_distribution_in_place():
