@@ -86,10 +86,10 @@ def _read(path: Path, descendants: list[Path], presets: bool = True) -> dict[str
         return tables
     parent = _read(_locate(str(tables.pop("extends")), path.parent), chain, presets)
     inherited = {key: value for key, value in parent.items() if key not in ("name", "version", "description")}
-    if "reward" in tables:  # the parent's training rewards would hide this file's own
-        for recipes in _subtables(inherited.get("recipes")):
-            for recipe in _subtables(recipes):
-                recipe.pop("reward", None)
+    for recipes in _subtables(inherited.get("recipes")):
+        for recipe in _subtables(recipes):
+            for name in tables.keys() & {"reward", "traffic", "sensing"}:  # they would hide this file's own
+                recipe.pop(name, None)
     merged = merge(inherited, tables)
     for name in ("traffic", "sensing"):  # a distribution replaces the parent's whole
         if isinstance(tables.get(name), dict):

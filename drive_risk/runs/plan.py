@@ -26,7 +26,7 @@ from drive_risk.tables import flatten, merge, unflatten
 
 
 class Plan(NamedTuple):
-    """`run` is what its folder records. `training_scenario` is its scenario with the recipe's reward."""
+    """`run` is what its folder records. `training_scenario` is its scenario with the recipe's changes."""
 
     run: Run
     recipe: Recipe
@@ -128,8 +128,11 @@ def _check_speed(scenario: Scenario, backend: str, steps: int) -> None:
 
 
 def _training_scenario(scenario: Scenario, recipe: Recipe) -> Scenario:
-    if not recipe.reward:
+    changes = {name: table for name in ("reward", "traffic", "sensing") if (table := getattr(recipe, name))}
+    if not changes:
         return scenario
-    if scenario.stock:
+    if recipe.reward and scenario.stock:
         raise InputError(f"{scenario.name} keeps highway-env's own reward, which a recipe cannot change")
-    return validated(Scenario, merge(scenario.model_dump(), {"reward": recipe.reward}))
+    tables = scenario.model_dump()
+    changed = {name: tables[name] | table for name, table in changes.items()}
+    return load_scenario(validated(Scenario, tables | changed))

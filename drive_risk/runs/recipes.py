@@ -54,7 +54,10 @@ class Recipe(BaseModel):
     static_cvar: float | None = None
     collision_budget: float | None = None
     driving_state: bool = False
-    reward: dict[str, Any] = {}  # laid over the scenario's [reward], in training only
+    # These are laid over the scenario's tables of the same names, in training only.
+    reward: dict[str, Any] = {}
+    traffic: dict[str, Any] = {}
+    sensing: dict[str, Any] = {}
 
     @property
     def arguments(self) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from drive_risk.envs.scenario import load_scenario
 from drive_risk.envs.scenario_files import preset_names
 from drive_risk.errors import InputError
 from drive_risk.runs.catalogue import AGENTS
+from drive_risk.runs.plan import plan
 from drive_risk.runs.recipes import RECIPES, resolve_recipe
 
 
@@ -27,6 +28,17 @@ def test_overrides_lie_over_full_which_lies_over_quick():
     expected = {"gamma": 0.8, "buffer_size": 10_000, "policy_kwargs": {"net_arch": [8], "n_quantiles": 3}}
     assert (found.steps, found.arguments) == (7, expected)
     assert isinstance(found.arguments["buffer_size"], int)
+
+
+def test_a_recipe_changes_traffic_and_sensing_for_training_only():
+    changes = {"traffic.speed.choice": [1.4], "sensing.dropout": 0.5}
+    planned = plan("overtaking-robust", overrides=changes)
+    trained, tested = planned.training_scenario, planned.run.scenario
+    assert (trained.traffic.speed.choice, trained.sensing.dropout.choice) == ([1.4], [0.5])
+    assert trained.traffic.arrival_rate == tested.traffic.arrival_rate
+    assert tested == load_scenario("overtaking-robust")
+    with pytest.raises(InputError, match="dropout must lie between"):
+        plan("overtaking", overrides={"sensing.dropout": 2})
 
 
 def test_full_is_a_longer_quick_unless_the_scenario_has_one():

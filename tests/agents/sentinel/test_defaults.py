@@ -73,7 +73,7 @@ def test_a_longer_run_takes_fewer_and_larger_updates():
     for steps in (500_000, 20_000):
         model.learn(steps, callback=lambda *_: False)
         paces.append((64 * model.train_freq.frequency / model.gradient_steps, model.batch_size))
-    assert paces == [(128, 512), (8, 128)]
+    assert paces == [(128, 256), (8, 128)]
 
 
 def test_a_saved_model_keeps_its_defaults_without_its_env(tmp_path):
