@@ -32,7 +32,8 @@ def of_actions(model: Any, observations: Any, actions: Any) -> np.ndarray:
 
 def disagreement(model: Any, result: Evaluation) -> Disagreement:
     """Play the first episodes of `result` again."""
-    count, found = min(EPISODES.get(result.backend, 3), len(result.episodes)), []
+    count = min(EPISODES.get(result.backend, 3), len(result.episodes))
+    found: list[float] = []
     env, backend = place_of(result)
     with open_stage(model, env, Request(count, backend=backend, n_threads=1)) as stage:
 
