@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     from drive_risk.evaluation import evaluate as evaluate
     from drive_risk.runs.checkpoints import load as load
     from drive_risk.runs.train import train as train
+    from drive_risk.shield import Shield as Shield
+    from drive_risk.shield import VecShield as VecShield
+    from drive_risk.shield import shielded as shielded
 
 __version__ = "0.3.0"
 
@@ -37,6 +40,9 @@ _HOMES = {
     "calibrate": "evaluation",
     "train": "runs.train",
     "load": "runs.checkpoints",
+    "Shield": "shield",
+    "VecShield": "shield",
+    "shielded": "shield",
     "Sentinel": "agents.sentinel",
     "CARL": "agents.carl",
     "ERSBI": "agents.ersbi",

@@ -59,6 +59,8 @@ SETTINGS = {
     "ftrl_lambda": (0, math.inf),
     "transitions_per_update": (TINY, math.inf),
     "neutral_fraction": (0, 1),
+    "caution": (0.001, 1_000),
+    "penalty": (0, math.inf),
 }
 
 # Likewise for a highway-env config, whole numbers first, and for the parameters of traffic and sensing.

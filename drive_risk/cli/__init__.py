@@ -29,6 +29,7 @@ for command in (
     questions.replay,
     questions.compare,
     questions.calibrate,
+    training.shield,
     questions.stress,
     questions.verify,
     training.benchmark,

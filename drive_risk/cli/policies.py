@@ -6,6 +6,8 @@ from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
 
+import typer
+
 from drive_risk.cli import options as opt
 from drive_risk.errors import InputError, unknown_name
 from drive_risk.limits import MAX_STACKED_FRAMES
@@ -52,6 +54,13 @@ def _opening_options(
         ),
     ] = None,
     device: opt.Device = "auto",
+    shield: Annotated[bool, typer.Option("--shield", help="Replace its clearly risky actions.")] = False,
+    caution: Annotated[
+        float | None, typer.Option(metavar="X", help="The shield's; above 1 it steps in sooner.")
+    ] = None,
+    guardian: Annotated[
+        Path | None, opt.file(opt.old_file, "The shield's, from drive-risk shield; a shipped one by default.")
+    ] = None,
 ) -> None:
     """Its signature lists the options of every command that opens a policy."""
 

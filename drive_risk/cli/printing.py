@@ -17,7 +17,15 @@ if TYPE_CHECKING:
     from drive_risk.experiments.stress import StressResult
     from drive_risk.experiments.studies.summary import Row
 
-SHOWN = ("collision_rate", "offroad_rate", "success_rate", "mean_return", "cvar_0.05", "mean_speed")
+SHOWN = (
+    "collision_rate",
+    "offroad_rate",
+    "success_rate",
+    "mean_return",
+    "cvar_0.05",
+    "mean_speed",
+    "override_rate",
+)
 WIDE = 100  # columns of a terminal with room for all of those
 MAX_LISTED = 10
 UNLIMITED_WIDTH = 1_000
@@ -58,8 +66,11 @@ def results(evaluations: Sequence["Evaluation"]) -> None:
         keys, rows, notes = shown(wanted, list(figures.values())), [], []
         for name, found in figures.items():
             title = name if len(groups[name]) == 1 else f"{name}\nmean of {len(groups[name])} runs"
-            rows.append([title, *("\n".join(found[key].parts(style(key))) for key in keys)])
-            notes += [f"{name}, {METRICS[key].label}: {found[key].note}." for key in keys if found[key].note]
+            rows.append(
+                [title, *("\n".join(found[key].parts(style(key))) if key in found else "" for key in keys)]
+            )
+            noted = [key for key in keys if key in found and found[key].note]
+            notes += [f"{name}, {METRICS[key].label}: {found[key].note}." for key in noted]
         table(["", *(METRICS[key].label for key in keys)], rows)
         print(*notes, "", sep="\n")
 
@@ -111,7 +122,12 @@ def calibration(found: "Calibration") -> None:
     if found.checks:
         print(f"Repeat this check with: --check-seed {found.check_seed}")
     if found.setting is not None:
-        print("Use it with: --risk {aleatory}/{epistemic}".format(**found.setting))
+        options = (
+            "--shield --caution {caution:g}"
+            if "caution" in found.setting
+            else "--risk {aleatory}/{epistemic}"
+        )
+        print("Use it with:", options.format(**found.setting))
 
 
 def stress(found: "StressResult") -> None:

@@ -152,8 +152,8 @@ def calibrate(
 ) -> None:
     """Certify a risk setting below a collision rate.
 
-    Of one Sentinel's settings, or of several policies, finds the most successful one that qualifies, or
-    the fastest where the scenario has no goal.
+    Of one Sentinel's settings, of a shield's levels of caution, or of several policies, finds the most
+    successful one that qualifies, or the fastest where the scenario has no goal.
     """
     sources, named = [find_policy(text) for text in dict.fromkeys(policies)], _named(scenario)
     settings = {"settings": [split_risk(text) for text in risk]} if risk else {}

@@ -12,9 +12,9 @@ from drive_risk.envs.scenario_files import find_scenario
 from drive_risk.errors import InputError
 from drive_risk.experiments.studies.study_file import read_study
 from drive_risk.files import command_line
-from drive_risk.limits import MAX_RUN_SEED, MAX_THREADS
+from drive_risk.limits import MAX_RUN_SEED, MAX_THREADS, MAX_TRAINING_STEPS
 from drive_risk.runs.catalogue import AGENTS
-from drive_risk.runs.folder import RUN_FILE, choose_folder
+from drive_risk.runs.folder import RUN_FILE, choose_folder, slug
 from drive_risk.runs.recipes import RECIPES, check_values
 from drive_risk.tables import unflatten
 
@@ -86,6 +86,26 @@ def train(
     printing.results(done.results)
     print(*done.notes, f"Report: {folder / 'report.html'}", sep="\n")
     print("Watch its worst episode:", command_line("replay", str(folder), *trusting))
+
+
+def shield(
+    scenario: opt.Scenario,
+    out: Annotated[Path | None, opt.file(opt.new_file, "SCENARIO.guardian by default.")] = None,
+    steps: Annotated[
+        int | None, opt.number(1, MAX_TRAINING_STEPS, help="Training steps; 1.5 million on the engine.")
+    ] = None,
+    seed: Annotated[int, opt.number(0, MAX_RUN_SEED, help="The training's seed.")] = 0,
+    episodes: opt.Episodes = None,
+    threads: opt.Threads = None,
+) -> None:
+    """Train a shield's guardian for a road, action set or frequency that no shipped one fits."""
+    name = slug(find_scenario(scenario).name)
+    from drive_risk.experiments.guardians import Conditions, make_guardian
+
+    conditions = Conditions(episodes, n_threads=threads, progress_bar=sys.stderr.isatty())
+    path, results = make_guardian(scenario, out, name, steps, seed, conditions)
+    printing.results(results)
+    print(f"Guardian: {path}\nUse it with: --guardian, or guardian= in Python")
 
 
 def benchmark(

@@ -105,6 +105,10 @@ class Batch:
         return self._sim.name
 
     @property
+    def senses_exactly(self) -> bool:
+        return self._sensors is None
+
+    @property
     def state(self) -> State:
         """All that the episodes' futures depend on, hidden or not. These are the live arrays."""
         return self._sim.state
@@ -202,6 +206,14 @@ class Batch:
             self._sensors.begin(twin.state, twin._all)
         return twin
 
+    def staged(self, seen: State, slots: np.ndarray) -> Self:
+        """A batch to `imagine` from, of what is `sensed` in any env of this road. Needs a started engine."""
+        return self._around(self._sim.staged(seen, slots, self.scenario.observation.sight))  # type: ignore[attr-defined]
+
+    def sensed(self, slots: ArrayLike | None = None) -> tuple[State, np.ndarray]:
+        """The cars as the egos sense them, and the slots' numbers there."""
+        return self._sensed(self._started(slots))
+
     def infos(self, step: Step, actions: ArrayLike) -> list[Info]:
         """The `info` dicts of a step."""
         infos = self._task.infos(step.facts, listed_actions(actions, self.action_space), step.basis)
@@ -226,7 +238,7 @@ class Batch:
 
     def view(self, slots: ArrayLike | None = None) -> np.ndarray:
         """What a driver sees, `[slots, rows, FEATURES]`, whatever the scenario's observation."""
-        return self._task.view(*self._sensed(self._started(slots)))
+        return self._task.view(*self.sensed(slots))
 
     def available_actions(self, slots: ArrayLike | None = None) -> np.ndarray:
         """Whether highway-env lists each of `action_names` as available, `[slots, names]`."""
@@ -281,7 +293,6 @@ class Batch:
         self._sim.close()
 
     def _sensed(self, chosen: np.ndarray) -> tuple[State, np.ndarray]:
-        """The cars as the egos sense them, and the chosen slots' numbers there."""
         if self._sensors is None:
             return self.state, chosen
         return self._sensors.report(self.state, chosen), np.arange(len(chosen))

@@ -12,6 +12,7 @@ from drive_risk.envs.roster import Roster
 from drive_risk.envs.rows import take_row
 from drive_risk.envs.scenario import ScenarioLike, is_id, load_scenario
 from drive_risk.errors import InputError
+from drive_risk.sim.state import State
 
 VIDEO_SPEED = 2  # highway-env's videos run at twice real time
 # The attributes that are the adapter's own, beside those of its class.
@@ -165,6 +166,10 @@ class DrivingEnv(gymnasium.Env):
     def _frame_rate(self, config: Mapping[str, Any]) -> float:
         speed = VIDEO_SPEED if self.batch.scenario.is_id else 1
         return speed * config["simulation_frequency" if self._video else "policy_frequency"]
+
+    def sensed(self) -> tuple[State, np.ndarray]:
+        """`Batch.sensed`, of this env."""
+        return self.batch.sensed(self._slots)
 
     def outcome_probabilities(self, action: Any) -> np.ndarray:
         """The probability of each disturbance in the coming step; the first is that of none."""

@@ -56,6 +56,11 @@ class Scenario(WrittenScenario):
         return road_of(find_env(self.base)[1]).name
 
     @property
+    def step_limit(self) -> int | None:
+        """The steps after which an episode is cut off, if any."""
+        return step_limit(self.base, self.config, self.arguments.get("max_episode_steps"))
+
+    @property
     def has_goal(self) -> bool:
         return self.goal != "survive" and has_goal(find_env(self.base)[1])
 
@@ -65,19 +70,19 @@ class Scenario(WrittenScenario):
         if self.stock:
             return _stock_return_range(self.blueprint(), bool(self.traffic.speed))
         pay = self.reward
-        seconds = (step_limit(self.base, self.config) or 0) / self.config["policy_frequency"]
+        seconds = (self.step_limit or 0) / self.config["policy_frequency"]
         prizes = [pay.collision, pay.offroad, pay.success, pay.timeout]
         rates = [0.0, pay.step, pay.step + pay.speed]
         return min(prizes) + seconds * min(rates), max(prizes) + seconds * max(rates)
 
 
-ScenarioLike = str | Path | WrittenScenario | type[gymnasium.Env] | EnvSpec
+ScenarioLike = str | Path | Mapping[str, Any] | WrittenScenario | type[gymnasium.Env] | EnvSpec
 
 
 def load_scenario(
     scenario: ScenarioLike, config: Mapping[str, Any] | None = None, **arguments: Any
 ) -> Scenario:
-    """Resolve a preset's name, a TOML file, a highway-env id (`module:id` too), or a highway-env class.
+    """Resolve a preset's name, a TOML file or a dict like it, a highway-env id (`module:id` too) or class.
 
     An id or a class takes `config`, and other `arguments`, as `gymnasium.make` does. On a file, `config` is
     merged deeply, and the file is refused if a setting does nothing or its road is too short; a `Scenario`,
@@ -105,6 +110,7 @@ def load_scenario(
         raise InputError(f"{found.name} takes no argument {next(iter(arguments))!r}; set it in its file")
     else:
         complete = resolve_config(found.base, merge(found.config, config or {}))
+        arguments = written.arguments
     resolved = written.model_copy(update={"config": complete, "arguments": arguments})
     if _asks_for_a_grid(resolved):
         seen = resolved.observation.model_copy(update={"kind": "stock"})
@@ -119,6 +125,8 @@ def is_id(scenario: ScenarioLike) -> bool:
     """Whether a scenario is a highway-env id or class, and not a preset or a file."""
     if isinstance(scenario, type | EnvSpec):
         return True
+    if isinstance(scenario, Mapping):
+        return False
     if isinstance(scenario, WrittenScenario):
         return scenario.stock and scenario.name == scenario.base.rpartition(":")[2]
     return bool(find_id(str(scenario))) and is_id(find_scenario(scenario))
@@ -186,7 +194,8 @@ def _road_too_short(scenario: Scenario) -> str | None:
 def _check_written(source: ScenarioLike, scenario: Scenario, config: Mapping[str, Any]) -> None:
     """Refuse what the user has just written, in files or as `config`, and nothing that was stored."""
     stored = isinstance(source, WrittenScenario)
-    tables = {} if stored or find_id(str(source)) else own_tables(str(source))
+    written: Any = source if isinstance(source, Mapping) else str(source)
+    tables = {} if stored or (isinstance(written, str) and find_id(written)) else own_tables(written)
     problem = next(idle_settings(scenario, merge(tables, {"config": config})), None)
     if not stored or config:
         problem = problem or _road_too_short(scenario)
@@ -234,7 +243,7 @@ def _check_fit(scenario: Scenario) -> None:
         return
     elif config.get("controlled_vehicles", 1) != 1 or config["action"]["type"] == "MultiAgentAction":
         problem = "several controlled cars need stock = true: a file's view and reward are those of one ego"
-    elif step_limit(scenario.base, config) is None:
+    elif scenario.step_limit is None:
         problem = f"{scenario.base} has no time limit, which a scenario file needs"
     elif viewed and config["observation"] != resolve_config(scenario.base, None)["observation"]:
         problem = "highway-env's observation is not used here; set [observation] in a scenario file instead"

@@ -1,19 +1,21 @@
 """Finds and reads what a scenario's name stands for, without highway-env: a mistake is answered at once."""
 
 import re
+from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
-from pydantic import ValidationError
 
 from drive_risk.envs.registration import preset_files
 from drive_risk.envs.schema import WrittenScenario
 from drive_risk.errors import InputError, unknown_name
-from drive_risk.files import first_problem, read_toml
+from drive_risk.files import read_toml, validated
 from drive_risk.tables import merge
+
+Written = str | Path | Mapping[str, Any]  # a name, a file, or a dict in a file's format
 
 
 def preset_names() -> list[str]:
@@ -43,8 +45,12 @@ def find_id(name: str) -> EnvSpec | None:
     return gymnasium.registry[env_id]
 
 
-def find_scenario(name: str | Path) -> WrittenScenario:
+def find_scenario(name: Written) -> WrittenScenario:
     """The scenario as it is written, before highway-env has checked and completed its `config`."""
+    if isinstance(name, Mapping):
+        title = Path(str(name.get("extends", name.get("base", "")))).name.removesuffix(".toml")
+        tables = {"name": f"{title}-variant"} | _extended(_copied(name), Path(), [], True)
+        return validated(WrittenScenario, tables, "the scenario's dict: ")
     spec = find_id(str(name))
     if spec and "scenario" in spec.kwargs:
         return find_scenario(spec.kwargs["scenario"])
@@ -52,14 +58,13 @@ def find_scenario(name: str | Path) -> WrittenScenario:
         ours = str(name).partition(":")[0] in ("highway_env", "drive_risk")
         return WrittenScenario(name=spec.id, base=spec.id if ours else str(name), stock=True)
     path = _locate(name, Path())
-    try:
-        return WrittenScenario.model_validate({"name": path.stem} | _read(path, []))
-    except ValidationError as error:
-        raise InputError(f"{path.name}: {first_problem(error)}") from error
+    return validated(WrittenScenario, {"name": path.stem} | _read(path, []), f"{path.name}: ")
 
 
-def own_tables(name: str | Path) -> dict[str, Any]:
-    """What the user's own files say of a scenario, without what they inherit from a preset."""
+def own_tables(name: Written) -> dict[str, Any]:
+    """What the user's own files or dict say of a scenario, without what they inherit from a preset."""
+    if isinstance(name, Mapping):
+        return _extended(_copied(name), Path(), [], False)
     return _read(_locate(name, Path()), [], presets=False)
 
 
@@ -81,10 +86,13 @@ def _read(path: Path, descendants: list[Path], presets: bool = True) -> dict[str
     chain = [*descendants, path.resolve()]
     if chain[-1] in descendants:
         raise InputError(f"scenario files extend each other in a cycle: {' -> '.join(p.name for p in chain)}")
-    tables = read_toml(path)
+    return _extended(read_toml(path), path.parent, chain, presets)
+
+
+def _extended(tables: dict[str, Any], folder: Path, chain: list[Path], presets: bool) -> dict[str, Any]:
     if "extends" not in tables:
         return tables
-    parent = _read(_locate(str(tables.pop("extends")), path.parent), chain, presets)
+    parent = _read(_locate(str(tables.pop("extends")), folder), chain, presets)
     inherited = {key: value for key, value in parent.items() if key not in ("name", "version", "description")}
     for recipes in _subtables(inherited.get("recipes")):
         for recipe in _subtables(recipes):
@@ -95,6 +103,15 @@ def _read(path: Path, descendants: list[Path], presets: bool = True) -> dict[str
         if isinstance(tables.get(name), dict):
             merged[name] |= tables[name]
     return merged
+
+
+def _copied(value: Any) -> Any:
+    """In the types that TOML gives, from those that Python and NumPy offer."""
+    if isinstance(value, Mapping):
+        return {key: _copied(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [_copied(item) for item in value]
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _subtables(table: Any) -> list[dict[str, Any]]:

@@ -32,7 +32,7 @@ class Calibration:
     """The name of the certified `choice`, or None, and the evidence for it.
 
     `trials` holds every candidate on the choosing seeds, and `checks` those that went on to fresh seeds.
-    `setting` is the choice as arguments of `set_risk`, when the candidates were one model's risk settings.
+    `setting` is the choice as arguments of `set_risk` or `shielded`, when the candidates were one policy's.
     `check_seed` is the first fresh seed; given to `calibrate`, it repeats this result.
     """
 
@@ -41,7 +41,7 @@ class Calibration:
     confidence: float
     trials: dict[str, Evaluation]
     checks: dict[str, Evaluation]
-    setting: dict[str, str] | None = None
+    setting: dict[str, Any] | None = None
     check_seed: int | None = None
 
     @property
@@ -120,8 +120,9 @@ def calibrate(
     """Choose among `candidates` on `episodes` seeds from `seed`, and certify on as many fresh ones.
 
     `candidates` maps names to policies, or is a model with `set_risk`, which is tried at each (aleatory,
-    epistemic) pair in `settings` and left as it was. The chance of returning a choice whose true rate of
-    collisions and off-road endings exceeds `max_collision_rate` is at most 1 - `confidence`.
+    epistemic) pair in `settings` and left as it was, or a `shielded` policy, which is tried at several
+    levels of caution. The chance of returning a choice whose true rate of collisions and off-road endings
+    exceeds `max_collision_rate` is at most 1 - `confidence`.
 
     Every call draws its own fresh seeds, unless `check_seed` repeats those of an earlier result. `options` go
     to `evaluate`.
@@ -140,8 +141,14 @@ def calibrate(
             f"{first} / {second}": {"aleatory": first, "epistemic": second} for first, second in settings
         }
         candidates = dict.fromkeys(risks, candidates)
+    described: dict[str, dict[str, Any]] = dict(risks)
+    if hasattr(candidates, "candidates"):
+        own = candidates.candidates()
+        candidates, described = ({name: pair[part] for name, pair in own.items()} for part in (0, 1))
     if not isinstance(candidates, Mapping) or not candidates:
-        raise InputError("calibrate takes a model with `set_risk`, or a dict from names to policies")
+        raise InputError(
+            "calibrate takes a model with `set_risk`, a shielded policy, or a dict from names to policies"
+        )
     for name, risk in risks.items():
         with _acting_on(candidates[name], risk):
             pass  # a misspelt measure is refused before any episode is played
@@ -155,7 +162,7 @@ def calibrate(
         return result.at(confidence)
 
     found = certify(list(candidates), measure, max_collision_rate, confidence)
-    setting = None if found.choice is None else risks.get(found.choice)
+    setting = None if found.choice is None else described.get(found.choice)
     return replace(found, setting=setting, check_seed=check_seed)
 
 

@@ -1,6 +1,7 @@
 """Make a model, a function or a baseline's name drive some slots."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,18 +9,35 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import BasePolicy
 
 from drive_risk.envs.baselines import make_baseline
+from drive_risk.envs.sighting import Guard
 from drive_risk.errors import InputError
 from drive_risk.evaluation.model_driver import ModelDriver
 from drive_risk.evaluation.slots import BatchSlots, Slots
 
-Policy = BaseAlgorithm | BasePolicy | Callable[[Any], Any] | str
+
+@dataclass(frozen=True)
+class Guarded:
+    """A policy whose actions go before a guard, once they have passed all wrappers."""
+
+    policy: Any
+    guard: Guard
+
+
+Policy = BaseAlgorithm | BasePolicy | Guarded | Callable[[Any], Any] | str
 # (obs, rewards, starts, slots) -> actions, each with a row per slot. `rewards` are those of the step that led
 # to `obs`, and `starts` marks the first observation of an episode.
 Driver = Callable[[Any, np.ndarray, np.ndarray, np.ndarray], Any]
 
 
+def bare(policy: Policy) -> Any:
+    """The policy without its guard."""
+    return policy.policy if isinstance(policy, Guarded) else policy
+
+
 def policy_name(policy: Policy) -> str:
     """What to call a policy that was given no name."""
+    if isinstance(policy, Guarded):
+        return f"shielded {policy_name(policy.policy)}"
     if isinstance(policy, str):
         return policy
     return getattr(policy, "__name__", type(policy).__name__).replace("<lambda>", "function")

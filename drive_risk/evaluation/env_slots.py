@@ -17,13 +17,14 @@ from drive_risk.envs.actions import listed_actions, valid_actions
 from drive_risk.envs.gym_env import DrivingEnv
 from drive_risk.envs.meaning import Meaning, marked, meaning_of, plain
 from drive_risk.envs.scenario import Scenario, load_scenario
+from drive_risk.envs.sighting import Guard, Guarding, Setting, Sighting, setting_of, sighting_of
 from drive_risk.envs.stock_config import ConfigWarning
 from drive_risk.errors import InputError
 from drive_risk.evaluation.passive import active_layers
 from drive_risk.evaluation.slots import Played, Shot, Slots, masks_of
 from drive_risk.sim.rows import stack_rows
 from drive_risk.wrappers.episode_log import EPISODE
-from drive_risk.wrappers.watcher import Ending, Origin, Watcher, origin_of
+from drive_risk.wrappers.watcher import Ending, Origin, Watcher, layers_of, origin_of
 
 # (method of `Seat`, {slot: its arguments}) -> the result of each of those slots
 Call = Callable[[str, dict[int, tuple[Any, ...]]], list[Any]]
@@ -39,6 +40,7 @@ class Description(NamedTuple):
     meaning: Meaning | None
     backend: str  # "gymnasium" where there is no traffic
     scenario: Scenario | None = None  # if one has the innermost env's episodes
+    guard: Guard | None = None  # of a shield among the wrappers
 
 
 class Seat:
@@ -50,11 +52,12 @@ class Seat:
 
     def describe(self) -> Description:
         core, active = self._core, [type(layer).__name__ for layer in active_layers(self._env)]
+        guard = next((layer.guard for layer in layers_of(self._env) if isinstance(layer, Guarding)), None)
         if isinstance(core, DrivingEnv):
             scenario = None if core.batch.customised else core.batch.scenario
-            return Description(origin_of(self._env), active, marked(core), core.backend, scenario)
+            return Description(origin_of(self._env), active, marked(core), core.backend, scenario, guard)
         if isinstance(core, AbstractEnv):
-            return Description(origin_of(self._env), active, meaning_of(core), "highway-env")
+            return Description(origin_of(self._env), active, meaning_of(core), "highway-env", None, guard)
         return Description(origin_of(self._env), active, None, "gymnasium")
 
     def scenario(self) -> Scenario | None:
@@ -80,6 +83,19 @@ class Seat:
             core.batch.record = True
         self._watcher = Watcher(self._env, record=record)
         return self._env.observation_space, self._env.action_space
+
+    def guard(self, guard: Guard) -> None:
+        self._watcher.guard = guard
+
+    def setting(self) -> Setting:
+        return setting_of(self._core)
+
+    def sighting(self) -> Sighting:
+        return sighting_of(self._core).alone()
+
+    def translates(self) -> bool:
+        """Whether a wrapper says that it changes actions."""
+        return any(isinstance(layer, gym.ActionWrapper) for layer in layers_of(self._env))
 
     def release(self) -> None:
         self._watcher.release()
@@ -158,9 +174,8 @@ class EnvSlots(Slots):
         self.endings |= {int(ending.record["seed"][0]): ending for ending in ended}
         if self._record and slots[0] == 0:
             disturbance = str(infos[0].get("disturbance", "none")).replace("none", "")
-            self.shots += [
-                Shot(action, disturbance, cars) for action, cars in self._each("take_shots", [0])[0]
-            ]
+            taken, overridden = self._each("take_shots", [0])[0], infos[0].get("overridden", False)
+            self.shots += [Shot(action, disturbance, cars, overridden) for action, cars in taken]
         records = np.concatenate([np.zeros(0, EPISODE), *(ending.record for ending in ended)])
         done = np.array([ending is not None for ending in endings])
         return Played(stack_rows(list(obs)), np.array(rewards, float).reshape(-1), done, records)
@@ -171,6 +186,14 @@ class EnvSlots(Slots):
     def action_masks(self, slots: np.ndarray) -> np.ndarray | None:
         masks = self._each("action_masks", slots.tolist())
         return None if masks[0] is None else np.array(masks)
+
+    def guard(self, guard: Guard) -> None:
+        """Let `guard` replace the actions that reach the innermost envs from now on."""
+        self._guard = guard
+        self._each("guard", range(self.n), guard)
+
+    def guard_masks(self, slots: np.ndarray) -> np.ndarray:
+        return np.concatenate([self._guard.allowed(each) for each in self._each("sighting", slots.tolist())])
 
     def render(self) -> Any:
         """The picture of slot 0, or None if the env draws none."""

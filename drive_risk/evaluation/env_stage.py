@@ -19,7 +19,16 @@ from drive_risk.evaluation.scenario_stage import on_scenario
 from drive_risk.evaluation.slots import BatchSlots, Slots
 from drive_risk.evaluation.stage import Request, Stage
 from drive_risk.evaluation.training_env import TrainingEnv, lend_threshold
-from drive_risk.evaluation.vec_slots import SlotVecEnv, VecSlots, active, envs_of, holding, restack, unstack
+from drive_risk.evaluation.vec_slots import (
+    SlotVecEnv,
+    VecSlots,
+    active,
+    envs_of,
+    guard_in,
+    holding,
+    restack,
+    unstack,
+)
 from drive_risk.evaluation.wrapped_slots import wrapped_like
 from drive_risk.wrappers.watcher import Origin
 
@@ -32,14 +41,16 @@ def on_env(policy: Policy, env: Any, own: TrainingEnv, request: Request, stack: 
     )
     venv, layers = unstack(envs) if isinstance(envs, VecEnv) else (None, [])
     base, described = _beneath(venv or envs, request, stack)
-    name, lent = described.origin.name, bool(active(layers))
+    name, lent, guard = described.origin.name, bool(active(layers)), guard_in(envs)
     if isinstance(policy, str):
         if described.scenario is None or described.active or lent:
             raise InputError(
                 f"a baseline sees the traffic and knows no wrappers; name the scenario for {policy}"
             )
         named = replace(request, backend=described.backend)
-        return on_scenario(policy, described.scenario, own, named, stack)
+        return on_scenario(
+            policy, described.scenario, own._replace(guard=guard or described.guard), named, stack
+        )
     fit.check_meaning(own.meaning, described.meaning, name)
     wrappers = (*described.origin.wrappers, *(type(layer).__name__ for layer in layers))
     layers = _with_statistics(layers, own) if lent else list(own.layers)
@@ -58,7 +69,8 @@ def on_env(policy: Policy, env: Any, own: TrainingEnv, request: Request, stack: 
     fit.check_spaces(policy, slots, name)
     origin = described.origin.model_copy(update={"wrappers": wrappers})
     lowest: Any = base or slots
-    return Stage(make_driver(policy, slots), slots, lowest, described.backend, described.scenario, origin)
+    stage = Stage(make_driver(policy, slots), slots, lowest, described.backend, described.scenario, origin)
+    return stage.guarded(guard, masks=True)
 
 
 def _made(env: Any, own: TrainingEnv, count: int, stack: ExitStack) -> Any:

@@ -8,7 +8,15 @@ from drive_risk.evaluation.metrics import METRICS, Metric
 Figures = Mapping[str, Estimate]
 
 FIGURES = METRICS | {"accident_rate": Metric("Collisions or off road", ".2%")}
-HEADLINE = ("collision_rate", "offroad_rate", "success_rate", "mean_cost", "mean_return", "mean_speed")
+HEADLINE = (
+    "collision_rate",
+    "offroad_rate",
+    "success_rate",
+    "mean_cost",
+    "mean_return",
+    "mean_speed",
+    "override_rate",
+)
 
 
 def style(key: str) -> str:

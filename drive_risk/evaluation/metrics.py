@@ -29,6 +29,7 @@ METRICS = {
     "offroad_rate": Metric("Off road", ".2%"),
     "success_rate": Metric("Success", ".1%"),
     "timeout_rate": Metric("Timeouts", ".1%"),
+    "override_rate": Metric("Steps overridden", ".1%"),
     "mean_return": Metric("Mean return", RETURN),
     **{f"var_{alpha}": Metric(f"VaR {alpha:.0%}", RETURN) for alpha in TAIL_LEVELS},
     **{f"cvar_{alpha}": Metric(f"CVaR {alpha:.0%}", RETURN) for alpha in TAIL_LEVELS},

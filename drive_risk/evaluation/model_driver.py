@@ -2,6 +2,7 @@
 
 import inspect
 import math
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
@@ -10,7 +11,7 @@ import torch
 from stable_baselines3.common.policies import BasePolicy
 
 from drive_risk.errors import InputError
-from drive_risk.evaluation.slots import Slots
+from drive_risk.evaluation.slots import Slots, common_masks
 
 Observation = Any  # an array with a row per slot, or a dict of such arrays
 
@@ -32,7 +33,7 @@ class ModelDriver:
         parts = network.children() if isinstance(network, torch.nn.Module) else ()
         self._heads = [part for part in parts if isinstance(part, BasePolicy)]  # such as DQN's q_net
         self._observe = model.observer(slots.n) if hasattr(model, "observer") else None
-        self._masks = slots.action_masks if takes_masks(model) else None
+        self._masks: Any = slots.action_masks if takes_masks(model) else None
         self._rows = 0
         self._state: Any = None
         self.observation: Observation = None
@@ -63,6 +64,11 @@ class ModelDriver:
                 **options,
             )
         return np.asarray(actions)[slots]
+
+    def narrow_masks(self, allowed: Callable[[np.ndarray], np.ndarray]) -> None:
+        """If the model acts within masks, keep it to what `allowed(slots)` gives as well."""
+        if own := self._masks:
+            self._masks = lambda slots: common_masks(own(slots), allowed(slots))
 
     def _placed(self, obs: Observation, slots: np.ndarray) -> Observation:
         if isinstance(obs, dict):

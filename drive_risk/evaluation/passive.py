@@ -5,6 +5,7 @@ from gymnasium import wrappers
 from stable_baselines3.common import vec_env
 from stable_baselines3.common.monitor import Monitor
 
+from drive_risk.envs.sighting import Guarding
 from drive_risk.wrappers.safety_monitor import SafetyMonitor
 from drive_risk.wrappers.watcher import layers_of, registered_limit
 
@@ -17,7 +18,10 @@ PASSIVE = (
 
 
 def active_layers(env: gym.Env) -> list[gym.Wrapper]:
-    """The wrappers that may change an episode, from the innermost out. An id's own time limit is not one."""
+    """The wrappers that may change an episode, from the innermost out.
+
+    An id's own time limit is not one. Nor is a shield, whose guard goes beneath all others instead.
+    """
     limit = registered_limit(env)
 
     def comes_with_the_id(layer: gym.Wrapper) -> bool:
@@ -25,4 +29,5 @@ def active_layers(env: gym.Env) -> list[gym.Wrapper]:
             layer.spec and layer.spec.max_episode_steps == limit
         )
 
-    return [layer for layer in layers_of(env) if not (type(layer) in PASSIVE or comes_with_the_id(layer))]
+    changing = (layer for layer in layers_of(env) if type(layer) not in PASSIVE)
+    return [layer for layer in changing if not (isinstance(layer, Guarding) or comes_with_the_id(layer))]

@@ -23,7 +23,7 @@ from drive_risk.evaluation.intervals import Bounds
 from drive_risk.evaluation.metrics import METRICS, NEAR_MISS_TTC, TAIL_LEVELS
 from drive_risk.limits import check_fraction
 from drive_risk.sim.records import COLLISION_KINDS
-from drive_risk.wrappers.episode_log import EPISODE
+from drive_risk.wrappers.episode_log import COLUMNS
 from drive_risk.wrappers.watcher import Origin, task_of
 
 TRAFFIC = "traffic"  # among what was `measured`: the true state of the cars
@@ -37,6 +37,7 @@ _TOLD_BY = {
     "success_rate": "is_success",
     "timeout_rate": "is_success",
 }
+_OWN_COLUMNS = {"mean_cost": "cost", "override_rate": "overridden"}
 _NO_ORIGIN = Origin(name="")
 
 
@@ -80,7 +81,7 @@ class Evaluation:
         if self.origin is None and "origin" in self.episodes.attrs:  # from a SafetyMonitor
             object.__setattr__(self, "origin", Origin(**self.episodes.attrs["origin"]))
         check_fraction("confidence", self.confidence)
-        missing = [name for name in EPISODE.names or () if name not in self.episodes]
+        missing = [name for name in COLUMNS if name not in self.episodes]
         if missing:
             raise InputError(f"the table of episodes lacks the columns {', '.join(missing)}")
         if self.episodes.empty:
@@ -117,8 +118,8 @@ class Evaluation:
 
     def has(self, metric: str) -> bool:
         """Whether the env showed what this key of `METRICS` needs. If not, its estimate is NaN."""
-        if metric == "mean_cost":
-            return "cost" in self.episodes
+        if metric in _OWN_COLUMNS:
+            return _OWN_COLUMNS[metric] in self.episodes
         needs = _TOLD_BY.get(metric, TRAFFIC)
         return metric.startswith(_OF_RETURNS) or TRAFFIC in self.measured or needs in self.measured
 
@@ -167,6 +168,13 @@ class Evaluation:
     def timeout_rate(self) -> Estimate:
         """The share of episodes that ended unharmed, short of the goal."""
         return self._rate(self.ended("timeout"))
+
+    @_metric
+    def override_rate(self) -> Estimate:
+        """The share of all steps in which a shield replaced the policy's action."""
+        lengths = self._column("length")
+        found = intervals.ratio(self._column("overridden") * lengths, lengths, self.confidence, lengths.max())
+        return replace(found, value=min(found.value, 1.0), high=min(found.high, 1.0), note="")
 
     @_metric
     def mean_return(self) -> Estimate:
@@ -314,7 +322,7 @@ class Evaluation:
         return storage.document(source, len(self.episodes), self.metrics)
 
     def __repr__(self) -> str:
-        keys = ("collision_rate", "offroad_rate", "success_rate", "mean_cost", "mean_return")
+        keys = ("collision_rate", "offroad_rate", "success_rate", "mean_cost", "mean_return", "override_rate")
         figures = {key: getattr(self, key) for key in keys if self.has(key)}
         return f"<Evaluation of {self._title}: {figures_text(figures)}>"
 

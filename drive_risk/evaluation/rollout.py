@@ -5,15 +5,12 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
-from rich.console import Console
-from rich.markup import escape
-from rich.progress import MofNCompleteColumn, Progress
 
 from drive_risk.envs.actions import action_rows
 from drive_risk.envs.rows import put_rows, take_row
 from drive_risk.envs.scenario import is_scenario, load_scenario
 from drive_risk.errors import InputError
-from drive_risk.evaluation.drivers import Policy, checked_actions, policy_name
+from drive_risk.evaluation.drivers import Guarded, Policy, bare, checked_actions, policy_name
 from drive_risk.evaluation.env_stage import on_env
 from drive_risk.evaluation.result import TRAFFIC, Evaluation
 from drive_risk.evaluation.scenario_stage import on_scenario
@@ -27,6 +24,7 @@ from drive_risk.limits import (
     check_count,
     check_fraction,
 )
+from drive_risk.progress import counting
 from drive_risk.wrappers.episode_log import EPISODE, episode_table
 
 
@@ -47,7 +45,7 @@ def evaluate(
     """Play `episodes` episodes, number i being the one from `reset(seed=seed + i)`.
 
     `policy` is an SB3 model, which acts deterministically, a function from a batch of observations to their
-    actions, or a baseline's name.
+    actions, a baseline's name, or any of these `shielded`.
 
     `scenario` may also be any Gymnasium env, a function that makes one, or an SB3 `VecEnv`; that very env is
     then played, with its wrappers and masks. On a scenario, a model drives under copies of the wrappers of
@@ -59,16 +57,13 @@ def evaluate(
     check_fraction("confidence", confidence)
     title = policy_name(policy) if name is None else name
     records = np.zeros(episodes, EPISODE)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    bar = Progress(*columns, console=Console(stderr=True), transient=True, disable=not progress_bar)
     with (
         open_stage(policy, scenario, Request(episodes, batch_size, config, backend, n_threads)) as stage,
-        bar,
+        counting(f"{title} on {stage.name}", episodes, progress_bar) as advance,
     ):
-        task = bar.add_task(escape(f"{title} on {stage.name}"), total=episodes)
         for finished in play(stage, seed + np.arange(episodes)):
             records[finished["seed"] - seed] = finished
-            bar.advance(task, len(finished))
+            advance(len(finished))
     named = name is not None or isinstance(policy, str)
     return evaluation_of(records, stage, scenario, name=title, confidence=confidence, named=named)
 
@@ -81,9 +76,10 @@ def open_stage(
     own = training_env(policy) if own is None else own
     with ExitStack() as stack:
         if is_scenario(env):
-            yield on_scenario(policy, load_scenario(env, request.config), own, request, stack)  # type: ignore[arg-type]
+            stage = on_scenario(bare(policy), load_scenario(env, request.config), own, request, stack)  # type: ignore[arg-type]
         else:
-            yield on_env(policy, env, own, request, stack)
+            stage = on_env(bare(policy), env, own, request, stack)
+        yield stage.guarded(policy.guard if isinstance(policy, Guarded) else None, masks=False)
 
 
 def evaluation_of(records: np.ndarray, stage: Stage, env: EnvLike, **fields: Any) -> Evaluation:

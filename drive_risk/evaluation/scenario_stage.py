@@ -44,7 +44,7 @@ def on_scenario(
     fit.check_spaces(policy, slots, scenario.name, f"; {fit.LOAD_WRAPPED}" if own.base is None else "")
     if own.base is None and own.like is None:
         fit.check_unwrapped(policy, marked(batch))
-    return Stage(make_driver(policy, slots), slots, base, backend, scenario)
+    return Stage(make_driver(policy, slots), slots, base, backend, scenario).guarded(own.guard, masks=True)
 
 
 def _check_scenario(policy: Policy, own: TrainingEnv, batch: Batch) -> None:

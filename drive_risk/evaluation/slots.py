@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from drive_risk.envs.actions import listed_actions
+from drive_risk.envs.actions import listed_actions, valid_actions
 from drive_risk.envs.batch import Batch
+from drive_risk.envs.sighting import Guard, sighting_in
 from drive_risk.wrappers.episode_log import EpisodeLog
 
 REMEDY = "pass a wrapped env, or a function that makes one, in place of the scenario"
@@ -31,6 +32,7 @@ class Shot(NamedTuple):
     action: Any
     disturbance: str
     frames: list[np.ndarray]
+    overridden: bool
 
 
 class Slots(ABC):
@@ -69,6 +71,8 @@ class BatchSlots(Slots):
         self.batch, self.n = batch, batch.n
         self.observation_space, self.action_space = batch.observation_space, batch.action_space
         self.steer: Steer | None = None
+        self._guard: Guard | None = None
+        self._overridden: Any = None  # in the latest step
         self._record, self.shots = record, []
         self.log = EpisodeLog(batch.n, batch.dt)
 
@@ -76,7 +80,24 @@ class BatchSlots(Slots):
         self.log.start(slots, seeds)
         return self.batch.reset(slots, seeds)
 
+    def guard(self, guard: Guard) -> None:
+        """Let `guard` replace actions from now on."""
+        self._guard = guard
+
+    def guard_masks(self, slots: np.ndarray) -> np.ndarray:
+        assert self._guard
+        return self._guard.allowed(sighting_in(self.batch, slots))
+
     def step(self, actions: Any, slots: np.ndarray) -> Played:
+        self._overridden = None
+        if self._guard:
+            sighting, wanted = (
+                sighting_in(self.batch, slots),
+                valid_actions(actions, self.action_space, len(slots)),
+            )
+            actions = self._guard.decide(sighting, wanted)
+            self._overridden = actions != wanted
+            self.log.add_overrides(slots, self._overridden)
         step = self.batch.step(actions, slots, self.steer(actions, slots) if self.steer else None)
         self.latest, self._actions = step, actions
         self.log.add(slots, step.reward, step.facts)
@@ -87,6 +108,7 @@ class BatchSlots(Slots):
                     listed_actions(actions, self.action_space)[0],
                     disturbance,
                     [cars.copy() for cars in self.batch.frames(0)],
+                    self._overridden is not None and bool(self._overridden[0]),
                 )
             )
         done = step.terminated | step.truncated
@@ -98,7 +120,15 @@ class BatchSlots(Slots):
         infos = self.batch.infos(step, self._actions)
         for info, cut_off in zip(infos, (step.truncated & ~step.terminated).tolist(), strict=True):
             info["TimeLimit.truncated"] = cut_off
+        for row, info in enumerate(infos if self._overridden is not None else ()):
+            info["overridden"], info["applied_action"] = bool(self._overridden[row]), int(self._actions[row])
         return infos
+
+
+def common_masks(own: np.ndarray | None, guards: np.ndarray) -> np.ndarray:
+    """The actions that an env's own masks and a guard both allow; the guard's alone where there are none."""
+    both = guards if own is None else np.logical_and(own, guards)
+    return np.where(both.any(-1, keepdims=True), both, guards)
 
 
 def masks_of(env: gym.Env) -> np.ndarray | None:

@@ -8,8 +8,11 @@ import gymnasium as gym
 from stable_baselines3.common.vec_env import VecEnv
 
 from drive_risk.envs.scenario import Scenario, ScenarioLike
+from drive_risk.envs.sighting import Guard
+from drive_risk.errors import InputError
 from drive_risk.evaluation.drivers import Driver
 from drive_risk.evaluation.env_slots import EnvSlots
+from drive_risk.evaluation.model_driver import ModelDriver
 from drive_risk.evaluation.slots import BatchSlots, Slots
 from drive_risk.evaluation.vec_slots import VecSlots
 from drive_risk.wrappers.watcher import Origin
@@ -42,6 +45,16 @@ class Stage:
     backend: str
     scenario: Scenario | None
     origin: Origin | None = None
+
+    def guarded(self, guard: Guard | None, *, masks: bool) -> "Stage":
+        """Put `guard`, if any, before the innermost envs. With `masks`, a model that takes some gets its."""
+        if guard is not None:
+            if isinstance(self.base, VecSlots):
+                raise InputError(f"a shield cannot see the traffic in a {self.name}")
+            self.base.guard(guard)
+            if masks and isinstance(self.driver, ModelDriver):
+                self.driver.narrow_masks(self.base.guard_masks)
+        return self
 
     @property
     def name(self) -> str:

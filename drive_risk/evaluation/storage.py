@@ -12,13 +12,15 @@ from drive_risk.envs.scenario import Scenario
 from drive_risk.errors import InputError
 from drive_risk.evaluation.estimate import Estimate
 from drive_risk.files import read_document, replacing
-from drive_risk.wrappers.episode_log import CATEGORIES, EPISODE
+from drive_risk.limits import SENSING_LIMITS, TRAFFIC_LIMITS
+from drive_risk.wrappers.episode_log import CATEGORIES, COLUMNS, EPISODE
 from drive_risk.wrappers.watcher import Origin
 
 FORMAT_VERSION = 1
 METRICS_FILE = "metrics.json"
 EPISODES_FILE = "episodes.csv"
 EXACT = ("return", "cost")  # the second column only where the env has costs of its own
+DRAWN = (*(f"traffic.{name}" for name in TRAFFIC_LIMITS), *(f"sensing.{name}" for name in SENSING_LIMITS))
 
 
 class Source(BaseModel):
@@ -78,7 +80,7 @@ def _check_replaceable(folder: Path) -> None:
             raise InputError(f"{error}; it is left as it is, so save in another folder") from error
     if (table := folder / EPISODES_FILE).is_file():
         with table.open("rb") as file:
-            if not file.readline(1000).startswith(",".join(EPISODE.names or ()).encode()):
+            if not file.readline(1000).startswith(",".join(COLUMNS).encode()):
                 raise InputError(
                     f"{table} is not an evaluation's; it is left as it is, so save in another folder"
                 )
@@ -101,9 +103,10 @@ def _read_episodes(path: Path) -> pd.DataFrame:
     types = {name: "category" if name in CATEGORIES else EPISODE[name] for name in EPISODE.names or ()}
     try:
         # Before pandas 3, its own parser can be off in a double's last digit.
-        episodes = pd.read_csv(path, dtype=types | dict.fromkeys(EXACT, object))
-        exact = {name: float for name in EXACT if name in episodes}
-        episodes = episodes[list(types | exact)].astype(exact)
+        episodes = pd.read_csv(path, dtype=types | dict.fromkeys([*EXACT, *DRAWN], object))
+        exact = {name: float for name in (*EXACT, *DRAWN) if name in episodes}
+        optional = [name for name in episodes if name not in COLUMNS and name in types | exact]
+        episodes = episodes[[*COLUMNS, *optional]].astype(exact)
     except (KeyError, ValueError) as error:
         raise InputError(f"{path} is not a table of episodes: {str(error).splitlines()[0]}") from error
     for name, labels in CATEGORIES.items():

@@ -24,7 +24,7 @@ class Moment:
     `observation` is the policy's input as a batch of one, and `action` its answer; `applied` is what the
     wrappers made of that. `frames` holds a car table for each simulation frame that followed, if there is
     traffic. `picture` is what the env's own `render` then gave, if no scenario describes the env.
-    `disturbance` is a name, or empty if the traffic behaved.
+    `disturbance` is a name, or empty if the traffic behaved. `overridden` says that `applied` is a shield's.
     """
 
     observation: Any
@@ -33,6 +33,7 @@ class Moment:
     disturbance: str
     frames: list[np.ndarray]
     picture: np.ndarray | None
+    overridden: bool
 
     def action_name(self, names: Sequence[str]) -> str:
         """What the car was told, where the innermost env's actions have these `names`."""
@@ -67,5 +68,6 @@ def trace(stage: Stage, seed: int, disturbances: Sequence[int] = ()) -> tuple[li
         disturbance = next((shot.disturbance for shot in shots if shot.disturbance), "")
         frames = [cars for shot in shots for cars in shot.frames]
         picture = base.render() if isinstance(base, EnvSlots) and stage.scenario is None else None
-        moments.append(Moment(seen, action, applied, disturbance, frames, picture))
+        overridden = any(shot.overridden for shot in shots)
+        moments.append(Moment(seen, action, applied, disturbance, frames, picture, overridden))
     return moments, record

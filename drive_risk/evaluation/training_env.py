@@ -6,11 +6,13 @@ import gymnasium as gym
 from stable_baselines3.common.vec_env import SubprocVecEnv, VecEnv, VecEnvWrapper
 
 from drive_risk.envs.meaning import Meaning, marked
+from drive_risk.envs.sighting import Guard
 from drive_risk.envs.vec_env import DrivingVecEnv
 from drive_risk.errors import InputError
+from drive_risk.evaluation.drivers import bare
 from drive_risk.evaluation.env_slots import Seat, seats_in_workers
 from drive_risk.evaluation.slots import REMEDY
-from drive_risk.evaluation.vec_slots import active, envs_of, is_resizable, restack, unstack
+from drive_risk.evaluation.vec_slots import active, envs_of, guard_in, is_resizable, restack, unstack
 from drive_risk.wrappers.static_cvar import StaticCVaR
 from drive_risk.wrappers.threshold import saved_search
 
@@ -28,6 +30,7 @@ class TrainingEnv(NamedTuple):
     like: gym.Env | None = None
     hidden: str = ""
     thresholded: Any = None  # a model without an env, which holds the threshold of its StaticCVaR
+    guard: Guard | None = None  # of a shield among the wrappers
 
     @property
     def has_layers(self) -> bool:
@@ -50,6 +53,7 @@ class TrainingEnv(NamedTuple):
 
 
 def training_env(policy: Any) -> TrainingEnv:
+    policy = bare(policy)
     venv = policy.get_env() if hasattr(policy, "get_env") else None
     if venv is not None:
         lend_threshold(policy, unstack(venv)[1])
@@ -67,11 +71,13 @@ def lend_threshold(policy: Any, layers: list[VecEnvWrapper]) -> None:
 
 def inspect_env(env: VecEnv | gym.Env) -> TrainingEnv:
     if isinstance(env, gym.Env):
-        return TrainingEnv(Seat(env).describe().meaning, like=env)
+        described = Seat(env).describe()
+        return TrainingEnv(described.meaning, like=env, guard=described.guard)
     base, layers = unstack(env)
-    found = TrainingEnv(marked(base), base, tuple(active(layers)))
+    found = TrainingEnv(marked(base), base, tuple(active(layers)), guard=guard_in(env))
     if envs := envs_of(base):
-        return found._replace(meaning=Seat(envs[0]).describe().meaning, like=envs[0])
+        one = inspect_env(envs[0])
+        return found._replace(meaning=one.meaning, like=one.like, guard=found.guard or one.guard)
     if isinstance(base, DrivingVecEnv):
         return found
     if not isinstance(base, SubprocVecEnv):
@@ -84,4 +90,4 @@ def inspect_env(env: VecEnv | gym.Env) -> TrainingEnv:
     hidden = (
         f"the model's env has {', '.join(described.active)} in other processes" if described.active else ""
     )
-    return found._replace(meaning=described.meaning, hidden=hidden)
+    return found._replace(meaning=described.meaning, hidden=hidden, guard=found.guard or described.guard)

@@ -19,6 +19,7 @@ from stable_baselines3.common.vec_env import (
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
 from drive_risk.envs.rows import put_rows, take_row
+from drive_risk.envs.sighting import Guard, Guarding
 from drive_risk.errors import InputError
 from drive_risk.evaluation.cloning import clone
 from drive_risk.evaluation.passive import PASSIVE
@@ -35,11 +36,19 @@ def unstack(venv: VecEnv) -> tuple[VecEnv, list[VecEnvWrapper]]:
     """The innermost VecEnv, and the wrappers around it from the innermost out.
 
     `CollisionBudget` is left out: it changes rewards only in order to teach, and would learn from the test.
+    So is a shield, whose guard `guard_in` finds.
     """
     if not isinstance(venv, VecEnvWrapper):
         return venv, []
     base, layers = unstack(venv.venv)
-    return base, layers if type(venv) is CollisionBudget else [*layers, venv]
+    return base, layers if type(venv) is CollisionBudget or isinstance(venv, Guarding) else [*layers, venv]
+
+
+def guard_in(venv: Any) -> Guard | None:
+    """That of the outermost shield among a VecEnv's wrappers."""
+    if not isinstance(venv, VecEnvWrapper):
+        return None
+    return venv.guard if isinstance(venv, Guarding) else guard_in(venv.venv)
 
 
 def envs_of(base: VecEnv) -> list[Any]:

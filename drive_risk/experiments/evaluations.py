@@ -9,9 +9,10 @@ import drive_risk.report
 from drive_risk.envs.scenario import Scenario
 from drive_risk.errors import InputError, naming
 from drive_risk.evaluation import Calibration, Comparison, Evaluation, calibrate, compare
+from drive_risk.experiments.policies import open_policy
 from drive_risk.runs.conditions import Conditions, audit_steps, baselines_of
 from drive_risk.runs.folder import REPORT_FILE, check_empty, slug, writing
-from drive_risk.runs.policies import choose_scenario, choose_scenarios, open_policy
+from drive_risk.runs.policies import choose_scenario, choose_scenarios
 from drive_risk.runs.sources import Opening, Source
 
 
@@ -60,20 +61,23 @@ def compare_policies(
     sources = [source for _, side in sides for source in side]
     scenario = choose_scenario(sources, named, opening.trust)
     opened = _open_all(sources, [scenario], conditions, opening)
-    a, b = ([conditions.evaluate(opened[s.name], scenario, name) for s in side] for name, side in sides)
+    a, b = (
+        [conditions.evaluate(opened[opening.title(s)], scenario, name) for s in side] for name, side in sides
+    )
     return compare(a, b, confidence=confidence)
 
 
 def calibrate_policies(
     sources: list[Source], named: list[str], conditions: Conditions, opening: Opening, **options: Any
 ) -> Calibration:
-    """Choose among the risk settings of one Sentinel, or else among the policies."""
+    """Choose among the risk settings of one Sentinel or the cautions of one shield, or else the policies."""
     scenario = choose_scenario(sources, named, opening.trust)
     candidates: Any = _open_all(sources, [scenario], conditions, opening)
-    if len(sources) == 1 and hasattr(candidates[sources[0].name], "set_risk"):
-        candidates = candidates[sources[0].name]
-    elif "settings" in options:
-        raise InputError("--risk lists the settings to try for one Sentinel agent")
+    first = candidates[opening.title(sources[0])]
+    if "settings" in options and not (len(sources) == 1 and hasattr(first, "set_risk")):
+        raise InputError("--risk lists the settings to try for one Sentinel agent without a shield")
+    if len(sources) == 1 and (hasattr(first, "set_risk") or (opening.shielded and opening.caution is None)):
+        candidates = first
     return calibrate(candidates, scenario, **options, **vars(conditions.on(scenario)))
 
 
@@ -81,7 +85,7 @@ def _open_all(
     sources: list[Source], scenarios: list[Scenario], conditions: Conditions, opening: Opening
 ) -> dict[str, Any]:
     """Open each policy and try it on each scenario, so that a misfit shows before the long part."""
-    opened = {source.name: open_policy(source, scenarios[0], opening) for source in sources}
+    opened = {opening.title(source): open_policy(source, scenarios[0], opening) for source in sources}
     if len(opened) * len(scenarios) > 1:
         for name, scenario in product(opened, scenarios):
             with naming(name):

@@ -12,13 +12,14 @@ from drive_risk.envs.scenario import Scenario
 from drive_risk.errors import InputError
 from drive_risk.evaluation import Evaluation
 from drive_risk.evaluation.storage import METRICS_FILE, plain
+from drive_risk.experiments.policies import open_policy
 from drive_risk.experiments.stress import StressResult, stress
 from drive_risk.files import numbered, read_document, replacing
 from drive_risk.limits import FINAL_SEED
 from drive_risk.report import write_replay
 from drive_risk.runs.conditions import Conditions
 from drive_risk.runs.folder import is_pretrained, slug
-from drive_risk.runs.policies import choose_scenario, open_policy
+from drive_risk.runs.policies import choose_scenario
 from drive_risk.runs.sources import Opening, Source
 
 FORMAT_VERSION = 1
@@ -61,7 +62,7 @@ def stress_policy(
     given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
     result = stress(open_policy(source, scenario, opening), scenario, **given)
     content = FailureFile(
-        policy=source.name,
+        policy=opening.title(source),
         collision_rate=plain(result.collision_rate),
         success_rate=plain(result.success_rate),
         offroad_rate=plain(result.offroad_rate),
@@ -102,7 +103,7 @@ def replay_policy(
     path = out or _new_file(source, f"failure-{number}" if failures else f"replay-{seed}", ".gif")
     policy = open_policy(source, scenario, opening)
     return path, write_replay(
-        path, policy, scenario, seed=seed, disturbances=imposed, backend=backend, name=source.name
+        path, policy, scenario, seed=seed, disturbances=imposed, backend=backend, name=opening.title(source)
     )
 
 

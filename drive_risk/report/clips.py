@@ -38,6 +38,7 @@ def clips(policy: Policy, result: Evaluation, count: int) -> list[dict[str, Any]
             if footage.is_blank:
                 return []
             motion = _traffic(footage) if footage.batch else _pictures(footage)
+            motion["overridden"] = [moment.overridden for moment in footage.moments]
             motion["steps"] = [_caption(policy, moment, footage) for moment in footage.moments]
         replayed = footage.result.episodes.iloc[0]
         differs = (replayed["outcome"], replayed["length"]) != (row["outcome"], row["length"])
@@ -46,7 +47,11 @@ def clips(policy: Policy, result: Evaluation, count: int) -> list[dict[str, Any]
 
 
 def _caption(policy: Policy, moment: Moment, footage: Footage) -> str:
-    parts = [moment.action_name(footage.action_names), moment.disturbance]
+    parts = [
+        moment.action_name(footage.action_names),
+        "by the shield" * moment.overridden,
+        moment.disturbance,
+    ]
     if is_ensemble(policy):
         parts.append(f"members ±{of_actions(policy, moment.observation, [moment.action])[0]:.2g}")
     return " · ".join(filter(None, parts))

@@ -37,8 +37,9 @@ COLUMNS = (
     "mean_return",
     "cvar_0.05",
     "mean_speed",
+    "override_rate",
 )
-HEADLINE = ("collision_rate", "offroad_rate", "success_rate", "mean_cost", "cvar_0.05", "mean_speed")
+HEADLINE = tuple(key for key in COLUMNS if key not in ("timeout_rate", "mean_return"))
 
 
 def write_report(

@@ -10,7 +10,7 @@ from PIL import Image
 from drive_risk.envs.batch import Batch
 from drive_risk.errors import InputError, import_extra
 from drive_risk.evaluation import Evaluation, Policy
-from drive_risk.evaluation.drivers import policy_name
+from drive_risk.evaluation.drivers import bare, policy_name
 from drive_risk.evaluation.stage import EnvLike
 from drive_risk.evaluation.trace import Moment
 from drive_risk.files import replacing
@@ -54,7 +54,7 @@ def write_replay(
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(path) as scratch:
-                writer(scratch, _pictures(policy, footage), footage.rate)
+                writer(scratch, _pictures(bare(policy), footage), footage.rate)
         except OSError as error:
             raise InputError(f"cannot write {path}: {error.strerror or error}") from error
     return footage.result
@@ -87,7 +87,8 @@ def _pictures(policy: Any, footage: Footage) -> Iterator[Image.Image]:
         speed = "" if cars is None else f"{cars['speed'][cars['is_ego']][0]:4.1f} m/s    "
         action = moment.action_name(names) if names else f"action {moment.action_name(names)}"
         status = f"{shown / footage.rate:4.1f} s    {speed}{action}"
-        event = _ending(result) if shown == len(views) else moment.disturbance.replace("_", " ")
+        events = filter(None, ["shield" * moment.overridden, moment.disturbance.replace("_", " ")])
+        event = _ending(result) if shown == len(views) else ", ".join(events)
         picture = backdrop.copy()
         alarm = event.startswith(("collision", "offroad"))
         picture.paste(dashboard.caption(picture.width, title, status, event, alarm))
@@ -114,9 +115,8 @@ def _backdrop(road: tuple[int, int], model: Any, moment: Moment, names: Sequence
     below = width > 2 * height
     corner = (0, top + height) if below else (width, top)
     size = (width, least) if below else (dashboard.PANEL_WIDTH, max(height, least))
-    fitting = (
-        len(names) == len(outlook.scores) and moment.action == moment.applied
-    )  # unless a wrapper maps them
+    unmapped = moment.overridden or moment.action == moment.applied  # by any wrapper
+    fitting = unmapped and len(names) == len(outlook.scores)
     labels = list(names) if fitting else [f"action {action}" for action in range(len(outlook.scores))]
     backdrop = _blank(corner[0] + size[0], corner[1] + size[1])
     backdrop.paste(dashboard.panel(size, outlook, labels, int(moment.action)), corner)

@@ -11,8 +11,8 @@ from drive_risk.runs.sb3_zip import open_zip
 from drive_risk.runs.sources import Opening, Source, split_risk
 
 
-def open_policy(source: Source, scenario: Scenario, opening: Opening) -> Any:
-    """The policy, as `evaluate` takes it."""
+def open_bare(source: Source, scenario: Scenario, opening: Opening) -> Any:
+    """The policy, as `evaluate` takes it, without any shield."""
     if source.path is None:
         return source.name
     model: Any = (

@@ -7,8 +7,10 @@ import numpy as np
 
 from drive_risk.sim.goals import at_goal, has_goal
 from drive_risk.sim.kernels.safety import measure_frame, measure_start, measure_step
+from drive_risk.sim.kernels.scene import SLOT
 from drive_risk.sim.records import CAR, DEFAULT_LIMIT, FACTS
 from drive_risk.sim.roads.road import road_of
+from drive_risk.sim.state import State
 from drive_risk.sim.teams import joint_facts
 
 _READ = ("x", "y", "heading", "speed", "half_length", "half_width", "is_ego", "crashed", "doomed")
@@ -71,39 +73,22 @@ class Probe:
         env.road.step = self._step_frame
 
     def cars(self) -> tuple[np.ndarray, int]:
-        """The vehicles, then the solid objects, as a CAR table; and the row of the first controlled car."""
-        bodies, ego = self._bodies(), self.env.vehicle
-        cars = np.zeros(len(bodies), CAR)
-        cars[list(_READ)] = [
-            (*b.position, b.heading, b.speed, b.LENGTH / 2, b.WIDTH / 2, b is ego, b.crashed, _doomed(b))
-            for b in bodies
-        ]
-        cars["cos"], cars["sin"] = np.cos(cars["heading"]), np.sin(cars["heading"])
-        return cars, bodies.index(ego)
+        return _car_table(self.env)
 
     def read(self, info: Mapping[str, Any] | None = None) -> np.ndarray:
         """The FACTS after a step, as an array of length 1. Some goals show only in the step's `info`."""
-        network = self.env.road.network
         for ego, facts, cars, row in self._viewpoints(self.cars()[0]):
             measure_step(facts, cars, row)
-            target = getattr(ego, "target_lane_index", ego.lane_index)
             facts["on_road"], facts["lane"] = ego.on_road, ego.lane_index[2]
-            facts["lanes"], facts["target_lane"] = len(network.all_side_lanes(ego.lane_index)), target[2] or 0
-            facts["target_offset"] = -network.get_lane(target).local_coordinates(ego.position)[1]
-            facts["target_speed"] = getattr(ego, "target_speed", ego.speed)
-            facts["speed_index"] = getattr(ego, "speed_index", 0)
+            facts["lanes"] = len(self.env.road.network.all_side_lanes(ego.lane_index))
+            _note_targets(facts, ego, self.env.road.network)
         rows = self._facts.copy()
         self._facts["braking"] = 0.0
         return self.referee.judge(rows, info or {})
 
-    def _bodies(self) -> list[Any]:
-        road = self.env.road
-        apart = [ego for ego in self.env.controlled_vehicles if ego not in road.vehicles]
-        return road.vehicles + apart + [body for body in road.objects if body.solid]
-
     def _viewpoints(self, cars: np.ndarray) -> Iterator[tuple[Any, np.ndarray, np.ndarray, int]]:
         """Each controlled car with its FACTS, the table in which it is the ego, and its row there."""
-        bodies = self._bodies()
+        bodies = _bodies(self.env)
         for index, ego in enumerate(self.env.controlled_vehicles[: len(self._facts)]):
             row = bodies.index(ego)
             if index:
@@ -116,11 +101,11 @@ class Probe:
             if frames:
                 vehicle.action["acceleration"] = min(max((speed - vehicle.speed) / dt, -rate), rate)
                 self.forces[vehicle] = (speed, rate, frames - 1)
-        wrecks = {body for body in self._bodies() if body.crashed or _doomed(body)}
+        wrecks = {body for body in _bodies(self.env) if body.crashed or _doomed(body)}
         self._step_road(dt)
         table = self.cars()[0]
         if wrecks:
-            table["wreck"] = [body in wrecks for body in self._bodies()]
+            table["wreck"] = [body in wrecks for body in _bodies(self.env)]
         for ego, facts, cars, row in self._viewpoints(table):
             measure_frame(facts, cars, row, *self._lane_facts(ego), dt)
         if self.film is not None:
@@ -135,6 +120,41 @@ class Probe:
             ego.lane.speed_limit or DEFAULT_LIMIT, max(getattr(ego, "target_speeds", [ego.MAX_SPEED]))
         )
         return on_road, float(ego.heading - ego.lane.heading_at(s)), float(limit)
+
+
+def state_of(env: Any) -> State:
+    """One slot with the present cars of an unwrapped environment, the ego's targets and the step count."""
+    cars, ego = _car_table(env)
+    slots = np.zeros(1, SLOT)
+    slots["count"], slots["ego"], slots["facts"]["speed"] = len(cars), ego, env.vehicle.speed
+    slots["steps"] = round(env.time * env.config["policy_frequency"])
+    _note_targets(slots["facts"], env.vehicle, env.road.network)
+    return State(slots, cars[None])
+
+
+def _bodies(env: Any) -> list[Any]:
+    apart = [ego for ego in env.controlled_vehicles if ego not in env.road.vehicles]
+    return env.road.vehicles + apart + [body for body in env.road.objects if body.solid]
+
+
+def _car_table(env: Any) -> tuple[np.ndarray, int]:
+    """The vehicles, then the solid objects, as CARs; and the row of the first controlled car."""
+    bodies, ego = _bodies(env), env.vehicle
+    cars = np.zeros(len(bodies), CAR)
+    cars[list(_READ)] = [
+        (*b.position, b.heading, b.speed, b.LENGTH / 2, b.WIDTH / 2, b is ego, b.crashed, _doomed(b))
+        for b in bodies
+    ]
+    cars["cos"], cars["sin"] = np.cos(cars["heading"]), np.sin(cars["heading"])
+    return cars, bodies.index(ego)
+
+
+def _note_targets(facts: np.ndarray, ego: Any, network: Any) -> None:
+    target = getattr(ego, "target_lane_index", ego.lane_index)
+    facts["target_lane"] = target[2] or 0
+    facts["target_offset"] = -network.get_lane(target).local_coordinates(ego.position)[1]
+    facts["target_speed"] = getattr(ego, "target_speed", ego.speed)
+    facts["speed_index"] = getattr(ego, "speed_index", 0)
 
 
 def _on_own_lane(ego: Any, s: float, lateral: float) -> bool:

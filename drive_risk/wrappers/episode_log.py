@@ -31,8 +31,10 @@ EPISODE = np.dtype(
         ("crash_x", np.float32),  # m
         ("crash_y", np.float32),  # m
         ("other_crashes", np.int32),  # cars that crashed without the ego
+        ("overridden", np.float32),  # the share of the steps in which a shield stepped in; NaN without one
     ]
 )
+COLUMNS = tuple(name for name in EPISODE.names or () if name != "overridden")  # that every table has
 CATEGORIES = {"outcome": OUTCOMES, "collision_kind": COLLISION_KINDS}
 
 
@@ -58,7 +60,7 @@ class EpisodeLog:
         """Begin a new episode in each of `slots`."""
         fresh = np.zeros(len(slots), EPISODE)
         fresh["seed"] = seeds
-        fresh["min_ttc"] = np.inf
+        fresh["min_ttc"], fresh["overridden"] = np.inf, np.nan
         self._open[slots] = fresh
         self._speed_sum[slots] = 0
 
@@ -72,6 +74,10 @@ class EpisodeLog:
         rows["hard_brakes"][slots] += facts["braking"] >= HARD_BRAKING
         self._speed_sum[slots] += np.abs(facts["speed"])
 
+    def add_overrides(self, slots: np.ndarray, overridden: np.ndarray) -> None:
+        """Count what a shield did in the step of each of `slots`."""
+        self._open["overridden"][slots] = np.fmax(self._open["overridden"][slots], 0) + overridden
+
     def finish(self, slots: np.ndarray, outcomes: np.ndarray, facts: np.ndarray) -> np.ndarray:
         """Return the `EPISODE` records of `slots`, given the facts after their last steps."""
         rows = self._open[slots]
@@ -79,6 +85,7 @@ class EpisodeLog:
         rows["outcome"] = outcomes
         rows["duration"] = rows["length"] * self._dt
         rows["mean_speed"] = self._speed_sum[slots] / rows["length"]
+        rows["overridden"] /= rows["length"]
         rows["min_ttc"][crashed] = 0
         for name in ("distance", "collision_kind", "other_crashes"):
             rows[name] = facts[name]
@@ -89,13 +96,15 @@ class EpisodeLog:
 
 def episode_dict(record: np.void) -> dict[str, Any]:
     """One `EPISODE` record as plain values, named as in `episode_table`."""
-    values = dict(zip(EPISODE.names or (), record.item(), strict=True))
+    values = dict(zip(COLUMNS, record.item(), strict=False))
     return values | {name: labels[values[name]] for name, labels in CATEGORIES.items()}
 
 
 def episode_table(records: np.ndarray) -> pd.DataFrame:
     """Turn `EPISODE` records into a table that has outcomes and kinds of collision by name."""
-    columns = {name: records[name] for name in EPISODE.names or ()}
+    columns = {name: records[name] for name in COLUMNS}
+    if not np.isnan(records["overridden"]).all():
+        columns["overridden"] = records["overridden"]
     for name, labels in CATEGORIES.items():
         columns[name] = pd.Categorical.from_codes(columns[name], categories=labels)
     return pd.DataFrame(columns)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from pydantic import BaseModel, ConfigDict
 
 from drive_risk.envs.actions import valid_actions
 from drive_risk.envs.gym_env import DrivingEnv
+from drive_risk.envs.sighting import Guard, sighting_of
 from drive_risk.envs.task import COLLISION, SUCCESS, TIMEOUT, outcomes
 from drive_risk.errors import InputError
 from drive_risk.sim.config import step_seconds
@@ -59,6 +61,7 @@ class Ledger:
         self.seed = NO_SEED if seed is None else seed
         self.total, self.length, self.cost, self.crashed = 0.0, 0, 0.0, False
         self.succeeded: bool | None = None
+        self.overrides = math.nan  # until a shield tells of one step
         self.told: set[str] = set()
 
     def add(self, reward: Any, info: Mapping[str, Any], cars: int = 1) -> None:
@@ -67,6 +70,8 @@ class Ledger:
         self.cost += np.asarray(info.get("cost", 0.0), float).item()
         self.crashed |= bool(np.any(info.get("crashed")))
         self.succeeded = bool(np.all(info["is_success"])) if "is_success" in info else None
+        if "overridden" in info:
+            self.overrides = np.fmax(self.overrides, 0) + info["overridden"]
         self.told.update(key for key in TOLD if key in info)
 
     def ending(self) -> Ending:
@@ -75,15 +80,22 @@ class Ledger:
         for name in EPISODE.names or ():
             record[name] = np.nan if EPISODE[name].kind == "f" else 0
         outcome = COLLISION if self.crashed else SUCCESS if self.succeeded else TIMEOUT
-        record[["seed", "outcome", "return", "length"]] = (self.seed, outcome, self.total, self.length)
-        return Ending(record, self.cost, frozenset(self.told), False)
+        record["outcome"] = outcome
+        return self.completed(record, altered=False)
+
+    def completed(self, record: np.ndarray, altered: bool) -> Ending:
+        """The ending of an EPISODE record, with what the outermost steps told."""
+        told = self.seed, self.total, self.length, self.overrides / self.length
+        record[["seed", "return", "length", "overridden"]] = told
+        return Ending(record, self.cost, frozenset(self.told), altered)
 
 
 class Watcher:
     """Sits beneath all wrappers of `env`, so that it sees each step of the innermost env, however repeated.
 
     Call `begin` before the outermost `reset`, `add` after each outermost step, and `finish` after the last.
-    With `record`, `shots` collects the action and the frames of each innermost step.
+    With `record`, `shots` collects the action and the frames of each innermost step. A `guard` may replace
+    those actions.
     """
 
     def __init__(self, env: gym.Env, *, record: bool = False) -> None:
@@ -91,6 +103,8 @@ class Watcher:
         self.has_traffic = isinstance(self.core, AbstractEnv | DrivingEnv)
         self.shots: list[tuple[Any, list[np.ndarray]]] | None = [] if record else None
         self.facts: Any = None  # after the latest step
+        self.guard: Guard | None = None
+        self._overridden = False  # since the latest outermost step
         self._ledger = Ledger(None)
         self._seed: int | None = None
         self._log: EpisodeLog | None = None
@@ -110,7 +124,9 @@ class Watcher:
     def begin(self, seed: int | None) -> None:
         self._ledger, self._seed = Ledger(seed), seed
 
-    def add(self, reward: Any, info: Mapping[str, Any]) -> None:
+    def add(self, reward: Any, info: dict[str, Any]) -> None:
+        if self.guard:
+            info["overridden"], self._overridden = self._overridden or info.get("overridden", False), False
         self._ledger.add(reward, info, self._cars)
 
     def endings(self, terminated: Any, truncated: Any) -> tuple[bool, bool]:
@@ -134,9 +150,7 @@ class Watcher:
             lasted = outcome[0] == SUCCESS and (has_goal or own_end or not terminated)
             own_rule = ledger.succeeded and (has_goal or outcome[0] == SUCCESS)
             outcome[0] = SUCCESS if (lasted if ledger.succeeded is None else own_rule) else TIMEOUT
-        record = self._log.finish(ONLY_SLOT, outcome, self.facts)
-        record[["seed", "return", "length"]] = (ledger.seed, ledger.total, ledger.length)
-        return Ending(record, ledger.cost, frozenset(ledger.told), altered)
+        return ledger.completed(self._log.finish(ONLY_SLOT, outcome, self.facts), altered)
 
     def _call(self, name: str, *args: Any, **kwargs: Any) -> Any:
         method = self._shadowed[name] or getattr(type(self.core), name).__get__(self.core)
@@ -159,6 +173,10 @@ class Watcher:
     def _step(self, action: Any) -> Any:
         if self._probe is not None:
             valid_actions([action], self.core.action_space, 1)  # highway-env would play 1.5 as 1
+        if self.guard:
+            wanted = valid_actions([action], self.core.action_space, 1)
+            action = self.guard.decide(sighting_of(self.core), wanted).item()
+            self._overridden |= action != wanted.item()
         _, reward, terminated, truncated, info = result = self._call("step", action)
         reward = self.reward(reward)
         self._total, self._steps = self._total + reward, self._steps + 1

@@ -8,7 +8,7 @@ from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 from drive_risk import CARL, Sentinel, evaluate, make_vec_env
 from drive_risk.envs.scenario import load_scenario
 from drive_risk.errors import InputError
-from drive_risk.runs.policies import open_policy
+from drive_risk.runs.policies import open_bare
 from drive_risk.runs.sources import Opening, Source
 from drive_risk.wrappers import StaticCVaR
 
@@ -38,7 +38,7 @@ def saved(folder, wrapping):
 
 def opened(folder, scenario=SCENARIO, **options):
     opening = Opening(**{"trust": True} | options)
-    return open_policy(Source("theirs", folder / "theirs.zip"), load_scenario(scenario), opening)
+    return open_bare(Source("theirs", folder / "theirs.zip"), load_scenario(scenario), opening)
 
 
 @pytest.mark.parametrize("wrapping", WRAPPINGS)

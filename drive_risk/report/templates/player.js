@@ -22,7 +22,7 @@ function drawRoad(pen, road, colour, ego, span) {
   }
 }
 
-function drawCars(pen, cars, colour) {
+function drawCars(pen, cars, colour, overridden) {
   for (let i = cars.length - 1; i >= 0; i -= 1) {
     const [x, y, heading, halfLength, halfWidth, crashed] = cars[i].map((value) => value / 100);
     pen.save();
@@ -32,8 +32,8 @@ function drawCars(pen, cars, colour) {
     pen.roundRect(-halfLength, -halfWidth, 2 * halfLength, 2 * halfWidth, 0.5);
     pen.fillStyle = colour(i === 0 ? "ego" : crashed ? "wreck" : "car");
     pen.fill();
-    if (i === 0 && crashed) {
-      pen.strokeStyle = colour("wreck");
+    if (i === 0 && (crashed || overridden)) {
+      pen.strokeStyle = colour(crashed ? "wreck" : "shield");
       pen.lineWidth = 0.5;
       pen.stroke();
     }
@@ -43,7 +43,7 @@ function drawCars(pen, cars, colour) {
   }
 }
 
-function drawFrame(canvas, road, cars) {
+function drawFrame(canvas, road, cars, overridden) {
   const style = getComputedStyle(canvas);
   const colour = (name) => style.getPropertyValue(`--${name}`);
   const span = road.straight ? 80 : 64; // m across the canvas
@@ -58,11 +58,11 @@ function drawFrame(canvas, road, cars) {
   pen.scale(canvas.width / span, canvas.width / span);
   pen.translate(span / 2 - x, depth / 2 - y);
   drawRoad(pen, road, colour, ego, span);
-  drawCars(pen, cars, colour);
+  drawCars(pen, cars, colour, overridden);
 }
 
 function setUpClip(clip, road) {
-  const { rate, skipped, steps, frames } = JSON.parse(clip.dataset.motion);
+  const { rate, skipped, steps, overridden, frames } = JSON.parse(clip.dataset.motion);
   const [canvas, button, slider, status] = ["canvas, img", "button", "input", ".status"].map((s) => clip.querySelector(s));
   const last = frames.length - 1;
   let timer = null;
@@ -77,7 +77,7 @@ function setUpClip(clip, road) {
     const seconds = ((skipped + index + 1) / rate).toFixed(1);
     const speed = frame.cars ? `${frame.speed.toFixed(1)} m/s · ` : "action ";
     status.textContent = `${seconds} s · ${speed}${steps[frame.step]}`;
-    if (frame.cars) drawFrame(canvas, road, frame.cars);
+    if (frame.cars) drawFrame(canvas, road, frame.cars, overridden[frame.step]);
     else canvas.src = frame.picture;
   }
 

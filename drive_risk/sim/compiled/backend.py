@@ -20,6 +20,8 @@ from drive_risk.sim.kernels.actions import COMMANDS, available_commands
 from drive_risk.sim.kernels.draws import stream_of
 from drive_risk.sim.kernels.episodes import NO_FILM, clear, drive, glimpse, measure
 from drive_risk.sim.kernels.perception import place_reports
+from drive_risk.sim.kernels.scene import SLOT
+from drive_risk.sim.kernels.staging import stage
 from drive_risk.sim.kernels.vehicle import VEHICLE
 from drive_risk.sim.state import State, as_cars
 from drive_risk.sim.traffic import Traffic
@@ -110,9 +112,28 @@ class CompiledTraffic(Traffic):
         place_reports(*tables)
         return tables
 
+    def staged(self, seen: State, chosen: np.ndarray, sight: float) -> Self:
+        """Traffic of what the chosen egos of `seen` have in sight. Slot 0 lends them its route."""
+        told, slots = seen.slots_of(chosen), np.zeros(len(chosen), SLOT)
+        for name in ("count", "ego", "steps"):
+            slots[name] = told[name]
+        for name in ("speed", "target_speed", "target_offset", "target_lane", "speed_index"):
+            slots["facts"][name] = told["facts"][name]
+        cars = np.zeros((len(slots), slots["count"].max()), VEHICLE)
+        stage(
+            self._scenes,
+            slots,
+            cars,
+            seen.cars,
+            chosen,
+            sight,
+            self.state.cars[0, self.state.slots["ego"][0] :],
+        )
+        return self._with(State(slots, cars))
+
     def imagine(self, chosen: np.ndarray, slots: np.ndarray, sight: float, seen: State | None) -> Self:
         road, (rows, chosen) = self._road, self._placed(seen)[2:] if seen else (self.state.cars, chosen)
-        places = max(rows.shape[1], slots["count"].max(initial=0) + road.capacity if road.arrivals else 0)
+        places = slots["count"].max(initial=0) + road.capacity
         twin = self._with(State(slots, np.zeros((len(slots), places), VEHICLE)))
         tables = self._scenes, slots, twin.state.cars, np.arange(len(slots))
         glimpse(*tables[:3], rows, chosen, sight)

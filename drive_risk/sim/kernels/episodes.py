@@ -15,7 +15,7 @@ from drive_risk.sim.kernels.population import seat_driver
 from drive_risk.sim.kernels.safety import note_frame, note_road, note_step, start_facts
 from drive_risk.sim.kernels.scene import MAX_LANES, PATH, PICK
 from drive_risk.sim.kernels.sensors import pick_in_sight
-from drive_risk.sim.kernels.vehicle import MDP, VEHICLE
+from drive_risk.sim.kernels.vehicle import IDM, MDP, OBSTACLE, VEHICLE
 from drive_risk.sim.records import DEFAULT_LIMIT, NOBODY, Record
 
 NO_FILM = np.zeros((0, 0, 0), VEHICLE)
@@ -105,6 +105,8 @@ def glimpse(scenes: Record, slots: Record, seen: Record, rows: Record, sources: 
         seen[k, 0] = cars[slot.ego]
         for place in range(count):
             seen[k, place + 1] = cars[nearest[place].car]
-            seat_driver(scenes[0], slot, seen[k, place + 1], seen[k, place + 1].speed / slot.traffic.speed)
+            car = seen[k, place + 1]
+            car.kind = OBSTACLE if car.kind == OBSTACLE else IDM  # a sensor's report has no driver yet
+            seat_driver(scenes[0], slot, car, car.speed / slot.traffic.speed)
         slot.count, slot.ego, slot.ranked, slot.facts.other_crashes = count + 1, 0, False, 0
         slot.frame = max(scenes[0].rule_period - 1, 0)  # who gives way is settled in the first frame

@@ -14,7 +14,7 @@ from drive_risk.sim.records import Record
 
 
 @inlined
-def _copy_car(source: Record, copy: Record, seconds: float) -> None:
+def copy_car(source: Record, copy: Record, seconds: float) -> None:
     """The copy is where the car will be after `seconds`, at its present velocity."""
     way = source.speed * seconds
     copy.x, copy.y = source.x + way * source.cos, source.y + way * source.sin
@@ -29,7 +29,7 @@ def remember(slot: Record, cars: Record, ring: Record, step: int, seconds: float
     still = ring[step % (slot.sensing.steps_late + 1)]
     for index in range(len(still)):
         if index < len(cars):
-            _copy_car(cars[index], still[index], seconds)
+            copy_car(cars[index], still[index], seconds)
         else:
             still[index].half_length = 0
 
@@ -63,7 +63,7 @@ def perceive(slots: Record, seen: Record, rows: Record, past: Record, sources: R
             if car.half_length == 0 or car.is_ego or unit(stream) < sensing.dropout:
                 continue
             report, count = seen[k, count], count + 1
-            _copy_car(car, report, 0.0)
+            copy_car(car, report, 0.0)
             report.x += sensing.position_noise * normal(stream)
             report.y += sensing.position_noise * normal(stream)
             error = sensing.speed_noise * normal(stream)
@@ -72,11 +72,16 @@ def perceive(slots: Record, seen: Record, rows: Record, past: Record, sources: R
         slot.count, slot.ego, slot.ranked = count, 0, False
 
 
+@kernel
+def place_report(scene: Record, car: Record) -> None:
+    """Give a reported VEHICLE what follows from its pose."""
+    car.kind = OBSTACLE if car.half_length == car.half_width else KINEMATIC
+    car.diagonal = 2 * math.hypot(car.half_length, car.half_width)
+    locate(scene, car)
+    car.target_lane = car.lane
+
+
 @per_slot
 def place_reports(scene: Record, slot: Record, row: Record) -> None:
-    """Give the reported VEHICLEs what follows from their poses."""
     for car in row[1 : slot.count]:
-        car.kind = OBSTACLE if car.half_length == car.half_width else KINEMATIC
-        car.diagonal = 2 * math.hypot(car.half_length, car.half_width)
-        locate(scene, car)
-        car.target_lane = car.lane
+        place_report(scene, car)

@@ -1,7 +1,7 @@
 """What the rest of the package may ask a road, and how a road is found."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache, cached_property
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
@@ -91,6 +91,11 @@ class Road:
     def metres_ahead(self, has_goal: bool, stock: bool) -> float:
         """From the ego's start to the nearest end of the map that it can reach without the episode ending."""
         return math.inf
+
+    @classmethod
+    def destination_of(cls, config: Mapping[str, Any]) -> Any:
+        """Where a config sends the ego, if the road gives a choice."""
+        return config.get("destination")
 
     def most_steps(self, varied_speed: bool) -> int | None:
         return self.blueprint.step_limit

@@ -1,5 +1,6 @@
 """A ring of two lanes with four entries, on which nobody gives way. The ego comes from the south."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from types import SimpleNamespace
 from typing import Any, ClassVar
@@ -116,6 +117,10 @@ class Roundabout(Road):
     def destination(self) -> str:
         """The node at which the ego's route ends."""
         return "nxs"
+
+    @classmethod
+    def destination_of(cls, config: Mapping[str, Any]) -> Any:
+        return config.get("destination", "nxr")
 
     def metres_ahead(self, has_goal: bool, stock: bool) -> float:
         """The generic one has what its own 17 s reach, the last of them on an empty exit."""
