@@ -15,9 +15,10 @@ import torch
 
 from drive_risk import evaluate, load
 from drive_risk.errors import InputError
+from drive_risk.files import slug
 from drive_risk.runs import checkpoints
 from drive_risk.runs import folder as folders
-from drive_risk.runs.folder import MODEL_FILE, run_folder, slug
+from drive_risk.runs.folder import MODEL_FILE, run_folder
 from drive_risk.runs.models import build
 from drive_risk.runs.plan import stored_plan
 from drive_risk.runs.run_file import Run, read_run, write_run

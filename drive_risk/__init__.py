@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from drive_risk.evaluation import calibrate as calibrate
     from drive_risk.evaluation import compare as compare
     from drive_risk.evaluation import evaluate as evaluate
+    from drive_risk.experiments.explanation import explain as explain
+    from drive_risk.experiments.sweeps import sweep as sweep
     from drive_risk.runs.checkpoints import load as load
     from drive_risk.runs.train import train as train
     from drive_risk.shield import Shield as Shield
@@ -38,6 +40,8 @@ _HOMES = {
     "Estimate": "evaluation",
     "compare": "evaluation",
     "calibrate": "evaluation",
+    "sweep": "experiments.sweeps",
+    "explain": "experiments.explanation",
     "train": "runs.train",
     "load": "runs.checkpoints",
     "Shield": "shield",

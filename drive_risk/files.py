@@ -20,6 +20,7 @@ from drive_risk.limits import check_version
 MAX_TOML_BYTES = 1_000_000
 MARKED_BYTES = 100_000
 FORMULA_STARTS = ("=", "+", "-", "@")
+_DEVICE = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\.|$)")  # on Windows, no file can be called so
 Document = TypeVar("Document", bound=BaseModel)
 
 
@@ -81,6 +82,12 @@ def check_format(path: Path, content: Any, newest: int) -> None:
 def numbered(folder: Path, stem: str, suffix: str = "") -> Iterator[Path]:
     """A name in `folder`, then the same with -2, -3 and so on."""
     return (folder / f"{stem}{'' if number == 1 else -number}{suffix}" for number in count(1))
+
+
+def slug(text: str) -> str:
+    """A file name that resembles `text`."""
+    name = re.sub(r"[^\w.=+-]+", "-", text).strip(".-")[:100] or "unnamed"
+    return f"_{name}" if sys.platform == "win32" and _DEVICE.match(name) else name
 
 
 def check_replaceable(path: Path, mark: str) -> None:

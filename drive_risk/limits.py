@@ -18,10 +18,12 @@ MAX_ENVS = 65_536
 MAX_ENGINE_BYTES = 8 * 2**30  # of cars and observations, over all envs
 MAX_THREADS = 1_024  # or processes
 MAX_RUNS = 10_000  # of a study
+MAX_SWEEP_POINTS = 10_000
 MAX_STACKED_FRAMES = 256
 MAX_WIDTH = 4_096  # of a layer, and any other size inside a network's arguments
 MAX_LAYERS = 32
 SIMULATION_LIMITS = (256, 32_768)  # episodes from which the traffic belief learns its likelihood
+PAPER_FORMATS = ("pdf", "svg")
 TINY = math.ulp(0)  # as the least value: anything above 0
 
 # The least and the greatest value of a recipe's key, or of an agent's argument of that name.

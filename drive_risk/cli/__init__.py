@@ -15,7 +15,7 @@ from collections.abc import Sequence
 import typer
 
 from drive_risk import __version__
-from drive_risk.cli import questions, training
+from drive_risk.cli import questions, signoff, training
 from drive_risk.errors import InputError
 
 GC_THRESHOLD = 100_000  # new objects between collections
@@ -30,7 +30,9 @@ for command in (
     questions.compare,
     questions.calibrate,
     training.shield,
-    questions.stress,
+    signoff.sweep,
+    signoff.stress,
+    signoff.explain,
     questions.verify,
     training.benchmark,
 ):

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from drive_risk.errors import InputError, unknown_name
-from drive_risk.limits import MAX_EPISODES, MAX_SEED, MAX_THREADS
+from drive_risk.limits import MAX_EPISODES, MAX_SEED, MAX_SWEEP_POINTS, MAX_THREADS, PAPER_FORMATS
 
 MAX_DIGITS = 18
 
@@ -67,6 +67,33 @@ def settings(pairs: list[str] | None) -> dict[str, Any]:
     return found
 
 
+def variations(pairs: list[str] | None) -> dict[str, list[Any]] | None:
+    """KEY=VALUES pairs. The values are a list with commas, or FIRST:LAST:COUNT evenly spaced numbers."""
+    found: dict[str, list[Any]] = {}
+    for pair in pairs or ():
+        key, _, text = (part.strip() for part in pair.partition("="))
+        spaced = re.fullmatch(r"([-+.\de]+):([-+.\de]+):(\d+)", text)
+        listed = ",".join(spaced.groups()) if spaced else re.sub(r"(?<![\d.])\.(?=\d)", "0.", text)
+        try:
+            values = tomllib.loads(f"values = [{listed}]")["values"]
+        except tomllib.TOMLDecodeError:
+            values = [word.strip() for word in text.split(",")] if text[:1].isalpha() else []
+        if not values or key in found or (spaced and not 2 <= values[2] <= MAX_SWEEP_POINTS):
+            raise InputError(
+                f"write each --vary once, as KEY=0.6,1,1.4 or KEY=FIRST:LAST:COUNT, not {pair!r}"
+            )
+        if spaced:
+            first, last, count = values
+            values = [round(first + (last - first) * k / (count - 1), 10) for k in range(count)]
+            values = (
+                [int(value) for value in values]
+                if all(v == int(v) for v in values) and "." not in text
+                else values
+            )
+        found[key] = values
+    return found or None
+
+
 def number(least: int = 0, most: int = MAX_SEED, *, help: str) -> Any:
     def parse(text: str) -> int:
         value = count(text)
@@ -121,6 +148,14 @@ Confidence = Annotated[float, fraction(help="The confidence level.")]
 Device = Annotated[str, text(metavar="NAME", help="The torch device: auto, cpu, cuda, ...")]
 Episodes = Annotated[
     int | None, number(1, MAX_EPISODES, help="Episodes to evaluate: 10,000 by default, 200 on highway-env.")
+]
+Paper = Annotated[
+    str | None,
+    typer.Option(
+        parser=one_of("format", PAPER_FORMATS),
+        metavar="FORMAT",
+        help="pdf or svg: also write the report's charts so, and its tables as LaTeX.",
+    ),
 ]
 Policy = Annotated[str, typer.Argument(metavar="POLICY", help=POLICY)]
 Policies = Annotated[list[str], typer.Argument(metavar="POLICY...", help=POLICY)]

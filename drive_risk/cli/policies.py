@@ -9,9 +9,10 @@ from typing import Annotated, Any
 import typer
 
 from drive_risk.cli import options as opt
+from drive_risk.envs.scenario_files import find_scenario
 from drive_risk.errors import InputError, unknown_name
 from drive_risk.limits import MAX_STACKED_FRAMES
-from drive_risk.runs.folder import RUN_FILE, find_run, run_folder
+from drive_risk.runs.folder import RUN_FILE, check_empty, find_run, run_folder
 from drive_risk.runs.sources import Opening, Source
 
 
@@ -40,6 +41,18 @@ def find_side(text: str) -> list[Source]:
     else:  # a hidden folder is a study's run that was being stored when the study was killed
         parts = [] if find_run(path) else sorted(str(run.parent) for run in path.glob(f"[!.]*/{RUN_FILE}"))
     return [find_policy(part) for part in dict.fromkeys(parts or [text])]
+
+
+def found_scenarios(*scenarios: str | None) -> list[str]:
+    """The names that are given, once each is known to be found."""
+    return [name for name in scenarios if name is not None and find_scenario(name)]
+
+
+def check_out(out: Path | None, paper: str | None) -> None:
+    if out is not None:
+        check_empty(out)
+    elif paper is not None:
+        raise InputError("--paper writes beside the report, so it needs --out")
 
 
 def _opening_options(

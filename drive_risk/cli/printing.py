@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich import box
@@ -148,6 +149,14 @@ def stress(found: "StressResult") -> None:
     if rows:
         print(f"\nThe likeliest of {len(found.failures):,} failures:")
         table(["Number", "Seed", "Collision", "Disturbances", "Probability"], rows, "left")
+
+
+def answer(texts: "pd.DataFrame", verdict: str, out: Path | None) -> None:
+    if len(texts):
+        _frame(texts)
+    print(f"\n{verdict}")
+    if out is not None:
+        print(f"Report: {out / 'report.html'}")
 
 
 def agreement(found: "Agreement") -> None:

@@ -9,12 +9,11 @@ import typer
 
 from drive_risk.cli import options as opt
 from drive_risk.cli import printing
-from drive_risk.cli.policies import find_policy, find_side, opens_policies
+from drive_risk.cli.policies import check_out, find_policy, find_side, found_scenarios, opens_policies
 from drive_risk.envs.scenario_files import find_scenario, preset_names
 from drive_risk.errors import InputError
 from drive_risk.files import command_line
-from drive_risk.limits import FINAL_SEED, MAX_EPISODES, MAX_TRAINING_EPISODES, check_fraction
-from drive_risk.runs.folder import check_empty
+from drive_risk.limits import FINAL_SEED, MAX_EPISODES, check_fraction
 from drive_risk.runs.sources import Opening, split_risk
 
 SIDE = f"{opt.POLICY} For several training seeds: a folder of runs, or a list with commas."
@@ -32,15 +31,15 @@ def evaluate(
     episodes: opt.Episodes = None,
     seed: opt.Seed = FINAL_SEED,
     out: Annotated[Path | None, opt.folder("Write a report and the episodes here.")] = None,
+    paper: opt.Paper = None,
     baselines: Annotated[bool, typer.Option(help="Show the scripted baselines too.")] = True,
     risk: opt.Risk = None,
     backend: opt.Backend = "auto",
     threads: opt.Threads = None,
 ) -> None:
     """Measure policies on scenarios, all on the same episodes."""
-    if out is not None:
-        check_empty(out)
-    sources, named = [find_policy(text) for text in dict.fromkeys(policies)], _named(*scenario or [])
+    check_out(out, paper)
+    sources, named = [find_policy(text) for text in dict.fromkeys(policies)], found_scenarios(*scenario or [])
     opening = replace(opening, risk=risk)
     from drive_risk.experiments.evaluations import Conditions, evaluate_policies
 
@@ -51,6 +50,7 @@ def evaluate(
         opening,
         baselines=baselines,
         out=out,
+        paper=paper,
         command=command_line(*context.obj),
     )
     printing.results(results)
@@ -86,6 +86,9 @@ def replay(
         Path | None, opt.file(opt.old_file, "Replay a failure that stress wrote here.")
     ] = None,
     failure: Annotated[int | None, opt.number(1, help="The failure's number; 1 by default.")] = None,
+    escape: Annotated[
+        bool, typer.Option("--escape", help="Show beside a crash the actions that would have avoided it.")
+    ] = False,
     out: Annotated[
         Path | None, opt.file(opt.new_file, "A .gif or .mp4; in the run folder by default.")
     ] = None,
@@ -95,13 +98,23 @@ def replay(
     """Write one episode as a real-time GIF or MP4."""
     if failures is None and failure is not None:
         raise InputError("--failure needs --failures FILE, the file that drive-risk stress wrote")
+    if failures is not None and escape:
+        raise InputError("--escape is for a plain episode; leave out --failures")
     if failures is not None and (seed is not None or scenario is not None):
         raise InputError("a failure has its own seed and scenario; leave out --seed and --scenario")
-    source, named, opening = find_policy(policy), _named(scenario), replace(opening, risk=risk)
+    source, named, opening = find_policy(policy), found_scenarios(scenario), replace(opening, risk=risk)
     from drive_risk.experiments.failures import replay_policy
 
     path, result = replay_policy(
-        source, named, opening, seed=seed, failures=failures, number=failure or 1, backend=backend, out=out
+        source,
+        named,
+        opening,
+        seed=seed,
+        failures=failures,
+        number=failure or 1,
+        escape=escape,
+        backend=backend,
+        out=out,
     )
     printing.episode(result)
     print(f"Replay: {path}")
@@ -116,16 +129,21 @@ def compare(
     episodes: opt.Episodes = None,
     seed: opt.Seed = FINAL_SEED,
     confidence: opt.Confidence = 0.95,
+    latex: Annotated[bool, typer.Option("--latex", help="Print the table as LaTeX.")] = False,
     backend: opt.Backend = "auto",
     threads: opt.Threads = None,
 ) -> None:
     """Test whether A or B collides less, on the same episodes."""
     check_fraction("confidence", confidence)
-    sides, named = [(text, find_side(text)) for text in (a, b)], _named(scenario)
+    sides, named = [(text, find_side(text)) for text in (a, b)], found_scenarios(scenario)
     from drive_risk.experiments.evaluations import Conditions, compare_policies
 
     conditions = Conditions(episodes, seed, backend, threads, progress_bar=sys.stderr.isatty())
-    printing.comparison(compare_policies(sides, named, conditions, opening, confidence))
+    found = compare_policies(sides, named, conditions, opening, confidence)
+    if latex:
+        print(found.to_latex())
+    else:
+        printing.comparison(found)
 
 
 @opens_policies
@@ -155,7 +173,7 @@ def calibrate(
     Of one Sentinel's settings, of a shield's levels of caution, or of several policies, finds the most
     successful one that qualifies, or the fastest where the scenario has no goal.
     """
-    sources, named = [find_policy(text) for text in dict.fromkeys(policies)], _named(scenario)
+    sources, named = [find_policy(text) for text in dict.fromkeys(policies)], found_scenarios(scenario)
     settings = {"settings": [split_risk(text) for text in risk]} if risk else {}
     from drive_risk.evaluation.calibration import CALIBRATION_SEED
     from drive_risk.experiments.evaluations import Conditions, calibrate_policies
@@ -173,46 +191,6 @@ def calibrate(
     printing.calibration(found)
 
 
-@opens_policies
-def stress(
-    opening: Opening,
-    policy: opt.Policy,
-    scenario: Annotated[
-        str | None, opt.text(metavar="NAME", help="One with disturbances. By default, the run's own.")
-    ] = None,
-    episodes: Annotated[int | None, opt.number(1, MAX_EPISODES, help="Episodes behind the estimate.")] = None,
-    training_episodes: Annotated[
-        int | None, opt.number(0, MAX_TRAINING_EPISODES, help="Episodes that train the antagonist.")
-    ] = None,
-    seed: opt.Seed = FINAL_SEED,
-    out: Annotated[
-        Path | None, opt.file(opt.new_file, "For the failures; in the run folder by default.")
-    ] = None,
-    risk: opt.Risk = None,
-    backend: opt.Backend = "auto",
-    threads: opt.Threads = None,
-) -> None:
-    """Find a policy's rare crashes and estimate their rate."""
-    source, named, opening = find_policy(policy), _named(scenario), replace(opening, risk=risk)
-    from drive_risk.envs.imports import foreign_imports
-    from drive_risk.experiments.failures import Conditions, stress_policy
-
-    foreign = any(foreign_imports(find_scenario(name)) for name in named)  # the failures will name them too
-    conditions = Conditions(episodes, seed, backend, threads, progress_bar=sys.stderr.isatty())
-    path, result = stress_policy(source, named, conditions, opening, training_episodes, out)
-    printing.stress(result)
-    print(f"Failures: {path}")
-    if result.failures:
-        words = [
-            "replay",
-            policy,
-            *replace(opening, trust=opening.trust or foreign).arguments,
-            "--failures",
-            str(path),
-        ]
-        print("Watch one:", command_line(*words), "--failure 1")
-
-
 def verify(
     scenario: opt.Scenario,
     episodes: Annotated[int, opt.number(help="Episodes to play on both backends.")] = 40,
@@ -225,8 +203,3 @@ def verify(
     agreement = verify(scenario, episodes=episodes, seed=seed)
     printing.agreement(agreement)
     raise typer.Exit(0 if agreement.ok else 1)
-
-
-def _named(*scenarios: str | None) -> list[str]:
-    """The names that are given, once each is known to be found."""
-    return [name for name in scenarios if name is not None and find_scenario(name)]

@@ -11,10 +11,10 @@ from drive_risk.cli import printing
 from drive_risk.envs.scenario_files import find_scenario
 from drive_risk.errors import InputError
 from drive_risk.experiments.studies.study_file import read_study
-from drive_risk.files import command_line
+from drive_risk.files import command_line, slug
 from drive_risk.limits import MAX_RUN_SEED, MAX_THREADS, MAX_TRAINING_STEPS
 from drive_risk.runs.catalogue import AGENTS
-from drive_risk.runs.folder import RUN_FILE, choose_folder, slug
+from drive_risk.runs.folder import RUN_FILE, choose_folder
 from drive_risk.runs.recipes import RECIPES, check_values
 from drive_risk.tables import unflatten
 
@@ -52,6 +52,7 @@ def train(
     threads: opt.Threads = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue the run in --out.")] = False,
     trust: opt.Trust = False,
+    paper: opt.Paper = None,
 ) -> None:
     """Train an agent, evaluate it and write a report.
 
@@ -75,7 +76,13 @@ def train(
     planned = replan(folder, scenario, trust=trust, **request) if resume else plan(scenario, **request)
     try:
         done = complete(
-            folder, planned, resume=resume, device=device, n_threads=threads, progress_bar=sys.stderr.isatty()
+            folder,
+            planned,
+            resume=resume,
+            device=device,
+            n_threads=threads,
+            paper=paper,
+            progress_bar=sys.stderr.isatty(),
         )
     except KeyboardInterrupt:
         if not (folder / RUN_FILE).exists():
@@ -121,6 +128,7 @@ def benchmark(
         str | None, opt.text(metavar="ADDRESS", help="Run on this dask cluster instead.")
     ] = None,
     device: opt.Device = "auto",
+    paper: opt.Paper = None,
 ) -> None:
     """Make a study's missing runs and write one report. Exits with 1 if a run failed."""
     if workers is not None and scheduler is not None:
@@ -135,6 +143,7 @@ def benchmark(
         workers=workers,
         scheduler=scheduler,
         device=device,
+        paper=paper,
         progress_bar=sys.stderr.isatty(),
     )
     printing.results(done.results)

@@ -7,7 +7,7 @@ stock traffic of a seed stays as it is, and they do not depend on the slot or th
 import numpy as np
 from scipy.special import ndtri
 
-from drive_risk.envs.schema import Distribution, DrawnTable
+from drive_risk.envs.schema import Distribution, DrawnTable, WrittenScenario
 from drive_risk.limits import SENSING_LIMITS, TRAFFIC_LIMITS
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -58,6 +58,18 @@ def draw_table(table: DrawnTable, keys: np.ndarray, out: np.ndarray) -> None:
         if distribution := getattr(table, name):
             levels = _uniform(keys, np.array([_COUNTERS[name]]))
             out[name] = np.clip(_quantile(distribution, levels), *limits)
+
+
+def drawn_columns(scenario: WrittenScenario, seeds: np.ndarray) -> dict[str, np.ndarray]:
+    """By dotted key, the values in these seeds' episodes of the parameters that vary between episodes."""
+    keys, columns = scramble(seeds.astype(np.uint64)), {}
+    for title in ("traffic", "sensing"):
+        table = getattr(scenario, title)
+        if varying := [name for name, given in table if given and given.constant is None]:
+            drawn = np.zeros(len(keys), [(name, float) for name in table.limits])
+            draw_table(table, keys, drawn)
+            columns |= {f"{title}.{name}": drawn[name] for name in varying}
+    return columns
 
 
 def _quantile(distribution: Distribution, levels: np.ndarray) -> np.ndarray:

@@ -49,7 +49,7 @@ def find_scenario(name: Written) -> WrittenScenario:
     """The scenario as it is written, before highway-env has checked and completed its `config`."""
     if isinstance(name, Mapping):
         title = Path(str(name.get("extends", name.get("base", "")))).name.removesuffix(".toml")
-        tables = {"name": f"{title}-variant"} | _extended(_copied(name), Path(), [], True)
+        tables = {"name": f"{title}-variant"} | _extended(as_written(name), Path(), [], True)
         return validated(WrittenScenario, tables, "the scenario's dict: ")
     spec = find_id(str(name))
     if spec and "scenario" in spec.kwargs:
@@ -64,7 +64,7 @@ def find_scenario(name: Written) -> WrittenScenario:
 def own_tables(name: Written) -> dict[str, Any]:
     """What the user's own files or dict say of a scenario, without what they inherit from a preset."""
     if isinstance(name, Mapping):
-        return _extended(_copied(name), Path(), [], False)
+        return _extended(as_written(name), Path(), [], False)
     return _read(_locate(name, Path()), [], presets=False)
 
 
@@ -105,12 +105,12 @@ def _extended(tables: dict[str, Any], folder: Path, chain: list[Path], presets: 
     return merged
 
 
-def _copied(value: Any) -> Any:
+def as_written(value: Any) -> Any:
     """In the types that TOML gives, from those that Python and NumPy offer."""
     if isinstance(value, Mapping):
-        return {key: _copied(item) for key, item in value.items()}
+        return {key: as_written(item) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
-        return [_copied(item) for item in value]
+        return [as_written(item) for item in value]
     return value.tolist() if hasattr(value, "tolist") else value
 
 

@@ -45,6 +45,12 @@ class Distribution(Table):
             raise ValueError("write uniform as [low, high] and normal as [mean, sd]")
         return self
 
+    @property
+    def constant(self) -> float | None:
+        """The only value that it gives, if there is just one."""
+        values = set(self.uniform or self.choice or ())
+        return values.pop() if len(values) == 1 else None
+
 
 class DrawnTable(Table):
     """Parameters that are drawn anew for each episode."""

@@ -7,6 +7,7 @@ from drive_risk.evaluation.estimate import Estimate
 from drive_risk.evaluation.metrics import METRICS
 from drive_risk.evaluation.result import Evaluation
 from drive_risk.evaluation.rollout import evaluate
+from drive_risk.evaluation.sweep_result import Sweep
 from drive_risk.limits import CHOICE_SEED, FINAL_SEED
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "Estimate",
     "Evaluation",
     "Policy",
+    "Sweep",
     "calibrate",
     "compare",
     "evaluate",

@@ -22,6 +22,7 @@ from drive_risk.evaluation.aggregation import (
 )
 from drive_risk.evaluation.estimate import Estimate
 from drive_risk.evaluation.formatting import FIGURES, figure_text, style
+from drive_risk.evaluation.latex import latex_table
 from drive_risk.evaluation.result import Evaluation
 from drive_risk.limits import check_fraction
 
@@ -119,6 +120,10 @@ class Comparison:
         }
         columns = [*self.names, f"Difference, with its {100 * self.confidence:g}% interval"]
         return pd.DataFrame.from_dict(rows, orient="index", columns=columns)
+
+    def to_latex(self) -> str:
+        """`table` as a LaTeX table, which needs the package booktabs."""
+        return latex_table(self.table(), self.verdict)
 
     @property
     def notes(self) -> list[str]:

@@ -20,6 +20,7 @@ from drive_risk.evaluation import intervals, storage
 from drive_risk.evaluation.estimate import Estimate
 from drive_risk.evaluation.formatting import figures_text, style
 from drive_risk.evaluation.intervals import Bounds
+from drive_risk.evaluation.latex import latex_table
 from drive_risk.evaluation.metrics import METRICS, NEAR_MISS_TTC, TAIL_LEVELS
 from drive_risk.limits import check_fraction
 from drive_risk.sim.records import COLLISION_KINDS
@@ -296,6 +297,12 @@ class Evaluation:
         return pd.DataFrame.from_dict(
             {key: vars(found) for key, found in self.metrics.items()}, orient="index"
         )
+
+    def to_latex(self) -> str:
+        """Every figure as a LaTeX table, which needs the package booktabs."""
+        rows = {METRICS[key].label: found.parts(style(key)) for key, found in self.metrics.items()}
+        columns = ["Value", f"{100 * self.confidence:g}% interval"]
+        return latex_table(pd.DataFrame.from_dict(rows, orient="index", columns=columns), self._title)
 
     def worst(self, n: int = 10) -> pd.DataFrame:
         """The `n` worst episodes: collisions from the hardest impact down, then the lowest returns."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from drive_risk.envs.actions import action_rows
+from drive_risk.envs.chance import drawn_columns
 from drive_risk.envs.rows import put_rows, take_row
 from drive_risk.envs.scenario import is_scenario, load_scenario
 from drive_risk.errors import InputError
@@ -93,6 +94,8 @@ def evaluation_of(records: np.ndarray, stage: Stage, env: EnvLike, **fields: Any
         measured = set(told) - {"cost"} if stage.backend == "gymnasium" else measured
         if "cost" in told and (TRAFFIC not in measured or (costs != (table["outcome"] == "collision")).any()):
             table["cost"] = costs
+    if stage.scenario:
+        table = table.assign(**drawn_columns(stage.scenario, records["seed"]))
     return Evaluation(
         table,
         scenario=stage.scenario,

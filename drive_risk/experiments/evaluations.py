@@ -10,8 +10,9 @@ from drive_risk.envs.scenario import Scenario
 from drive_risk.errors import InputError, naming
 from drive_risk.evaluation import Calibration, Comparison, Evaluation, calibrate, compare
 from drive_risk.experiments.policies import open_policy
+from drive_risk.files import slug
 from drive_risk.runs.conditions import Conditions, audit_steps, baselines_of
-from drive_risk.runs.folder import REPORT_FILE, check_empty, slug, writing
+from drive_risk.runs.folder import REPORT_FILE, check_empty, writing
 from drive_risk.runs.policies import choose_scenario, choose_scenarios
 from drive_risk.runs.sources import Opening, Source
 
@@ -24,6 +25,7 @@ def evaluate_policies(
     *,
     baselines: bool = True,
     out: Path | None = None,
+    paper: str | None = None,
     command: str | None = None,
 ) -> list[Evaluation]:
     """Every policy on every scenario, on the same seeds. `out` gets a report, and each evaluation's files."""
@@ -43,6 +45,7 @@ def evaluate_policies(
                 out / REPORT_FILE,
                 results,
                 policies=opened,
+                paper=paper,
                 command=command,
                 audit_steps=audit_steps(len(results[0].episodes)),
                 progress_bar=conditions.progress_bar,

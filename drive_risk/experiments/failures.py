@@ -10,15 +10,16 @@ from pydantic import BaseModel
 from drive_risk.envs.imports import check_trust
 from drive_risk.envs.scenario import Scenario
 from drive_risk.errors import InputError
-from drive_risk.evaluation import Evaluation
+from drive_risk.evaluation import Evaluation, evaluate
 from drive_risk.evaluation.storage import METRICS_FILE, plain
+from drive_risk.experiments.explanation import explain
 from drive_risk.experiments.policies import open_policy
 from drive_risk.experiments.stress import StressResult, stress
-from drive_risk.files import numbered, read_document, replacing
+from drive_risk.files import numbered, read_document, replacing, slug
 from drive_risk.limits import FINAL_SEED
 from drive_risk.report import write_replay
 from drive_risk.runs.conditions import Conditions
-from drive_risk.runs.folder import is_pretrained, slug
+from drive_risk.runs.folder import is_pretrained
 from drive_risk.runs.policies import choose_scenario
 from drive_risk.runs.sources import Opening, Source
 
@@ -84,6 +85,7 @@ def replay_policy(
     seed: int | None,
     failures: Path | None,
     number: int,
+    escape: bool,
     backend: str,
     out: Path | None,
 ) -> tuple[Path, Evaluation]:
@@ -102,9 +104,20 @@ def replay_policy(
         seed, imposed = picked.seed, picked.disturbances
     path = out or _new_file(source, f"failure-{number}" if failures else f"replay-{seed}", ".gif")
     policy = open_policy(source, scenario, opening)
+    shown = {"disturbances": imposed, "escape": _escape(policy, scenario, seed, backend) if escape else None}
     return path, write_replay(
-        path, policy, scenario, seed=seed, disturbances=imposed, backend=backend, name=opening.title(source)
-    )
+        path, policy, scenario, seed=seed, backend=backend, name=opening.title(source), **shown
+    )  # type: ignore[arg-type]
+
+
+def _escape(policy: Any, scenario: Scenario, seed: int, backend: str) -> tuple[int, list[Any]]:
+    explained = explain(policy, evaluate(policy, scenario, episodes=1, seed=seed, backend=backend))
+    if explained.empty or not explained["avoidable"].fillna(False).item():
+        reason = (
+            "has no collision" if explained.empty else f"has a collision that is {explained['cause'].item()}"
+        )
+        raise InputError(f"there is no escape to show: seed {seed} {reason}")
+    return explained["escape_from"].item(), explained["escape"].item()
 
 
 def _read_failures(path: Path) -> FailureFile:

@@ -125,7 +125,7 @@ def learning_curves(curves: Mapping[str, Sequence[History]]) -> list[dict[str, A
     last = max(point["timesteps"] for _, history in runs for point in history)
     x = Axis(0, max(last, 1), LEFT, WIDTH - RIGHT, "steps")
     for key in CURVES:
-        drawn = [(name, h, _figures(h, key)) for name, h in runs if all(key in point for point in h)]
+        drawn = [(name, h, curve_values(h, key)) for name, h in runs if all(key in point for point in h)]
         every = np.concatenate([np.empty((3, 0)), *(figures for *_, figures in drawn)], axis=1)
         if not drawn or (key == "offroad_rate" and not every[0].any()):
             continue
@@ -155,7 +155,7 @@ def learning_curves(curves: Mapping[str, Sequence[History]]) -> list[dict[str, A
     return charts
 
 
-def _figures(history: History, key: str) -> np.ndarray:
+def curve_values(history: History, key: str) -> np.ndarray:
     """Value, low and high over time, [3, points]. JSON holds an unbounded side as None."""
     sides = {"value": math.nan, "low": -math.inf, "high": math.inf}
     return np.array(

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from drive_risk.envs.batch import Batch
+from drive_risk.errors import InputError
 from drive_risk.evaluation import Evaluation, Policy
 from drive_risk.evaluation.env_slots import EnvSlots
 from drive_risk.evaluation.rollout import evaluation_of, open_stage
@@ -20,13 +23,17 @@ class Footage:
     """The `moments` of the one episode in `result`, with frames at `rate` a second.
 
     `batch` can draw their cars. It is None where no scenario describes the env, which then drew its own
-    pictures, one a step, if it can draw.
+    pictures, one a step, if it can draw. The last three say in a replay what overrode the policy and,
+    unless they are empty, what it shows and how it ends.
     """
 
     result: Evaluation
     moments: list[Moment]
     rate: float
     batch: Batch | None
+    intervention: str = "shield"
+    title: str = ""
+    ending: str = ""
 
     @property
     def action_names(self) -> Sequence[str]:
@@ -35,6 +42,29 @@ class Footage:
     @property
     def is_blank(self) -> bool:
         return self.batch is None and self.moments[0].picture is None
+
+
+def escaping(footage: Footage, start: int, actions: Sequence[Any]) -> Footage:
+    """The same episode with other `actions` from step `start` on."""
+    seed = footage.result.episodes["seed"].item()
+    if footage.batch is None or len(footage.moments[0].frames) != round(footage.rate * footage.batch.dt):
+        raise InputError("an escape can be shown only on a scenario, under wrappers that repeat no action")
+    batch, moments = footage.batch, footage.moments[:start]
+    batch.reset(seeds=[seed])
+    for moment in moments:
+        batch.step(moment.applied[None])
+    batch.record = True
+    for action in map(np.asarray, actions):
+        crashed = batch.step(action[None]).facts["crashed"][0]
+        moments.append(Moment(None, action, action, "", batch.frames(0), None, overridden=True))
+    title = f"with other actions from {start * batch.dt:g} s"
+    return replace(
+        footage,
+        moments=moments,
+        intervention="escape",
+        title=title,
+        ending="collision" if crashed else "unharmed",
+    )
 
 
 def place_of(result: Evaluation) -> tuple[Any, str]:

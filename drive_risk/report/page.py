@@ -1,5 +1,6 @@
 """The safety report: one HTML file that needs no network, with its figures beside it as JSON and CSV."""
 
+import base64
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import closing
@@ -7,24 +8,27 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from rich.console import Console
 from rich.progress import track
 
 from drive_risk.envs.batch import Batch
 from drive_risk.errors import InputError, unknown_name
-from drive_risk.evaluation import METRICS, Evaluation, Policy
+from drive_risk.evaluation import METRICS, Evaluation, Policy, Sweep
 from drive_risk.evaluation.audit import Audit, audit
 from drive_risk.evaluation.formatting import FIGURES, figures_text, shown, style
 from drive_risk.evaluation.metrics import NEAR_MISS_TTC
 from drive_risk.files import replacing
-from drive_risk.limits import check_count
-from drive_risk.report import charts, scenes
+from drive_risk.limits import PAPER_FORMATS, check_count
+from drive_risk.report import charts, figures, scenes
+from drive_risk.report.causes import CAUSES, cause_table
 from drive_risk.report.clips import can_replay, clips
 from drive_risk.report.data_files import check_report_path, write_csv, write_json
 from drive_risk.report.disagreement import disagreement, is_ensemble
 from drive_risk.report.entries import CROWD, Entry, Section, best_of, sections_of
 from drive_risk.report.frontier import frontier
+from drive_risk.report.paper import write_paper
 from drive_risk.wrappers.episode_log import HARD_BRAKING
 
 CLIPS = 3  # per policy and scenario
@@ -48,6 +52,10 @@ def write_report(
     *,
     policies: Mapping[str, Policy] | None = None,
     curves: Mapping[str, charts.History | Sequence[charts.History]] | None = None,
+    sweeps: Sequence[Sweep] = (),
+    stresses: Mapping[str, Any] | None = None,
+    explanations: Mapping[str, pd.DataFrame] | None = None,
+    paper: str | None = None,
     settings: Mapping[str, Any] | None = None,
     command: str | None = None,
     title: str | None = None,
@@ -64,12 +72,17 @@ def write_report(
     `SafetyEvalCallback.history`, or to a list with one for each run. `settings` and `command` record how the
     results were made.
 
+    The results of `sweep`, and by name those of `stress` and `explain`, get a section each. With `paper`,
+    "pdf" or "svg", a new folder beside the page gets every chart in that format and the tables as LaTeX.
+
     Names such as `ppo gamma=0.9` and `ppo gamma=0.99` are settings of one family. Where over eight policies
     drove a scenario, all are in its table and frontier, but only the best are shown in more detail.
     """
     path = Path(path)
     check_report_path(path)
     check_count("audit_steps", audit_steps, 0)
+    if paper not in (None, *PAPER_FORMATS):
+        raise unknown_name("format of figures", paper, PAPER_FORMATS)
     sections = sections_of([evaluations] if isinstance(evaluations, Evaluation) else list(evaluations))
     entries = {entry.name: entry for section in sections for entry in section.entries}
     histories = {name: runs for name, given in (curves or {}).items() if (runs := _histories(given))}
@@ -80,9 +93,13 @@ def write_report(
     lead = best_of(first.entries) if first.crowded else first.entries[0]
     # A table of policies by scenarios is of no use where each scenario has its own policies.
     shared = 2 * sum(len(section.entries) for section in sections) > len(sections) * len(entries)
+    views = [_view(section, drivers) for section in sections]
     html = _template().render(
         title=title or "Safety report",
-        views=[_view(section, drivers) for section in sections],
+        views=views,
+        sweeps=[(sweep, _pictures(sweep)) for sweep in sweeps],
+        stresses=stresses,
+        explanations=explanations,
         entries=sorted(entries.values(), key=lambda entry: entry.number),
         overview=shared and len(sections) > 1,
         lead=lead,
@@ -110,6 +127,9 @@ def write_report(
             write_csv(scratch, sections)
         with replacing(path) as scratch:
             scratch.write_text(html, encoding="utf-8")
+        if paper:
+            roads = [(view["section"], view["lanes"]) for view in views]
+            write_paper(path, paper, roads, histories, sweeps, explanations or {})
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from error
     return path
@@ -208,8 +228,18 @@ def _view(section: Section, drivers: Mapping[str, Policy]) -> dict[str, Any]:
         },
         "lost": [e.name for e in section.entries if e.name in drivers and not can_replay(e.runs[0])],
         "road": road,
+        "lanes": lanes,
         "sources": _sources(section),
     }
+
+
+def _pictures(sweep: Sweep) -> list[tuple[str, str]]:
+    """Its charts as data URLs. A survey with one value a key has no curves to show."""
+    if sweep.is_survey and len(sweep.points) <= 2 * len(sweep.axes):
+        return []
+    with figures.styled():
+        drawn = [(name, figures.as_bytes(figure, "svg")) for name, figure in figures.sweep_figures(sweep)]
+    return [(name, f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}") for name, svg in drawn]
 
 
 def _sources(section: Section) -> dict[str, list[str]]:
@@ -235,6 +265,8 @@ def _template() -> Any:
     environment.filters["pretty"] = lambda value: json.dumps(value, indent=2, default=str, ensure_ascii=False)
     environment.globals.update(
         METRICS=FIGURES,
+        CAUSES=CAUSES,
+        cause_table=cause_table,
         style=style,
         figures_text=figures_text,
         TAIL=charts.MARKED_TAIL,

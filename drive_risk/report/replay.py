@@ -1,6 +1,7 @@
 """One seed as a real-time GIF or MP4, drawn without a screen."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from drive_risk.evaluation.stage import EnvLike
 from drive_risk.evaluation.trace import Moment
 from drive_risk.files import replacing
 from drive_risk.report import dashboard
-from drive_risk.report.footage import Footage, film
+from drive_risk.report.footage import Footage, escaping, film
 
 HOLD_SECONDS = 2  # on the last frame
 MIN_WIDTH = 400  # pixels that the caption needs
@@ -33,12 +34,14 @@ def write_replay(
     config: Mapping[str, Any] | None = None,
     backend: str = "auto",
     name: str | None = None,
+    escape: tuple[int, Sequence[Any]] | None = None,
 ) -> Evaluation:
     """Film the episode of `seed` into `path`, a `.gif` or `.mp4`, and return its evaluation.
 
     `scenario` is anything that `evaluate` takes; an env that no scenario describes draws its own pictures.
     `disturbances` imposes one of the scenario's on each of the first steps, by index. A model with
     `return_distribution` and `action_risks`, such as Sentinel, has them drawn beside the road.
+    `escape` is a row's `escape_from` and `escape` from `explain`, and is shown beside the crash instead.
     """
     path = Path(path)
     writer = {".gif": _write_gif, ".mp4": _write_mp4}.get(path.suffix.lower())
@@ -51,10 +54,13 @@ def write_replay(
             raise InputError(
                 f'{footage.result.place} draws no pictures; it needs the render mode "rgb_array"'
             )
+        pictures = _pictures(bare(policy), footage)
+        if escape is not None:
+            pictures = _side_by_side(_pictures(None, footage), _pictures(None, escaping(footage, *escape)))
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(path) as scratch:
-                writer(scratch, _pictures(bare(policy), footage), footage.rate)
+                writer(scratch, pictures, footage.rate)
         except OSError as error:
             raise InputError(f"cannot write {path}: {error.strerror or error}") from error
     return footage.result
@@ -77,7 +83,7 @@ def _views(footage: Footage) -> list[tuple[Moment, np.ndarray | None]]:
 def _pictures(policy: Any, footage: Footage) -> Iterator[Image.Image]:
     """A picture per frame: the caption above the scene, and the panel beside or below it."""
     result, views, names = footage.result, _views(footage), footage.action_names
-    title = f"{result.name} on {result.place}, seed {result.episodes['seed'].item()}"
+    title = footage.title or f"{result.name} on {result.place}, seed {result.episodes['seed'].item()}"
     model = policy if hasattr(policy, "return_distribution") and hasattr(policy, "action_risks") else None
     latest = None
     for shown, (moment, cars) in enumerate(views, 1):
@@ -87,13 +93,23 @@ def _pictures(policy: Any, footage: Footage) -> Iterator[Image.Image]:
         speed = "" if cars is None else f"{cars['speed'][cars['is_ego']][0]:4.1f} m/s    "
         action = moment.action_name(names) if names else f"action {moment.action_name(names)}"
         status = f"{shown / footage.rate:4.1f} s    {speed}{action}"
-        events = filter(None, ["shield" * moment.overridden, moment.disturbance.replace("_", " ")])
-        event = _ending(result) if shown == len(views) else ", ".join(events)
+        events = filter(
+            None, [footage.intervention * moment.overridden, moment.disturbance.replace("_", " ")]
+        )
+        event = (footage.ending or _ending(result)) if shown == len(views) else ", ".join(events)
         picture = backdrop.copy()
         alarm = event.startswith(("collision", "offroad"))
         picture.paste(dashboard.caption(picture.width, title, status, event, alarm))
         picture.paste(scene, (0, dashboard.CAPTION_HEIGHT))
         yield picture
+
+
+def _side_by_side(*films: Iterator[Image.Image]) -> Iterator[Image.Image]:
+    """Wide pictures go above each other. A film that has ended holds its last picture."""
+    latest: Any = [None] * len(films)
+    for pictures in zip_longest(*films):
+        latest = [new or old for new, old in zip(pictures, latest, strict=True)]
+        yield Image.fromarray(np.concatenate(latest, axis=int(latest[0].width < 2 * latest[0].height)))
 
 
 def _scene(batch: Batch | None, moment: Moment, cars: np.ndarray | None) -> Image.Image:

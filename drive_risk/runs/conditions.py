@@ -8,12 +8,15 @@ from drive_risk.envs.baselines import BASELINES, make_baseline
 from drive_risk.envs.batch import Batch
 from drive_risk.envs.scenario import Scenario
 from drive_risk.errors import InputError
-from drive_risk.evaluation import Evaluation, evaluate
+from drive_risk.evaluation import Evaluation, Sweep, evaluate
+from drive_risk.evaluation.variations import survey_points
 from drive_risk.limits import FINAL_SEED
 from drive_risk.runs.recipes import SIZES
 from drive_risk.sim.backends import choose_backend
 
 MAX_AUDIT_STEPS = 400
+SWEPT_SHARE = 40  # each point of a report's sweep gets a fortieth of the evaluation's episodes, ...
+LEAST_SWEPT = 20  # ... if that is at least this many
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,15 @@ class Conditions:
 
     def evaluate(self, policy: Any, scenario: Scenario, name: str) -> Evaluation:
         return evaluate(policy, scenario, name=name, **vars(self if self.episodes else self.on(scenario)))
+
+    def short_sweeps(self, policy: Any, scenario: Scenario, name: str) -> list[Sweep]:
+        """The harshest value of each key that `sweep` tries by default; none where it is slow or vague."""
+        few = replace(self, episodes=self.episodes // SWEPT_SHARE, progress_bar=False)
+        if few.backend != "compiled" or few.episodes < LEAST_SWEPT:
+            return []
+        points = survey_points(scenario, harshest_only=True)
+        results = [few.evaluate(policy, point.scenario, name) for point in points]
+        return [Sweep(scenario, [point.changes for point in points], results)]
 
     def baseline_results(self, scenario: Scenario, names: list[str] | None = None) -> list[Evaluation]:
         """The evaluations of the named baselines, or else of all that can drive in `scenario`."""

@@ -1,7 +1,6 @@
 """The run folder: where it lies, and who may write there. Nothing slow is imported."""
 
 import re
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import takewhile
@@ -10,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from drive_risk.errors import InputError
-from drive_risk.files import numbered
+from drive_risk.files import numbered, slug
 
 RUN_FILE = "run.toml"
 MODEL_FILE = "model.zip"
@@ -19,7 +18,6 @@ REPORT_FILE = "report.html"
 LOCK_FILE = ".lock"
 PRETRAINED = Path(__file__).resolve().parents[1] / "pretrained"
 PRETRAINED_PREFIX = "pretrained:"
-_DEVICE = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\.|$)")  # on Windows, no file can be called so
 # What `replacing` leaves of our files when it is killed.
 _SCRATCH = re.compile(
     r"\.\d+\.(run\.toml|(model|last)\.zip|report\.html"
@@ -56,12 +54,6 @@ def run_folder(path: str | Path) -> Path:
         reason = f"it has no {RUN_FILE}" if Path(path).exists() else "it does not exist"
         raise InputError(f"{path} is not a run folder: {reason}")
     return folder
-
-
-def slug(text: str) -> str:
-    """A file name that resembles `text`."""
-    name = re.sub(r"[^\w.=+-]+", "-", text).strip(".-")[:100] or "unnamed"
-    return f"_{name}" if sys.platform == "win32" and _DEVICE.match(name) else name
 
 
 def choose_folder(out: Path | None, source: str, agent: str, seed: int, resume: bool) -> Path:

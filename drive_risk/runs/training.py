@@ -36,6 +36,7 @@ def complete(
     n_threads: int | None = None,
     progress_bar: bool = False,
     report: bool = True,
+    paper: str | None = None,
 ) -> Trained:
     """Do whatever the run still lacks in `folder`. Without `report`, the baselines are left out too.
 
@@ -75,11 +76,15 @@ def complete(
         results[0].save(folder)
         if report:
             results += conditions.baseline_results(run.scenario)
+            sweeps = conditions.short_sweeps(model, run.scenario, run.agent)
+            notes += [sweep.verdict for sweep in sweeps]
             drive_risk.report.write_report(
                 folder / REPORT_FILE,
                 results,
                 policies={run.agent: model},
                 curves={run.agent: history},
+                sweeps=sweeps,
+                paper=paper,
                 settings=plan.run.model_dump(mode="json", exclude={"scenario", "versions", "overrides"}),
                 command=run.command,
                 audit_steps=audit_steps(run.episodes),

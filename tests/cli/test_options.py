@@ -9,8 +9,7 @@ import torch
 
 from drive_risk import __version__
 from drive_risk.cli import options
-from drive_risk.files import command_line
-from drive_risk.runs.folder import slug
+from drive_risk.files import command_line, slug
 
 
 @pytest.mark.parametrize("text", ["1000000", "1_000_000", "1e6", "1E6", "1.0e6", "0.1e7"])

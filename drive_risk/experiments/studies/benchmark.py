@@ -26,18 +26,18 @@ from drive_risk.experiments.studies import jobs
 from drive_risk.experiments.studies.study_file import FORMAT_VERSION, Study
 from drive_risk.experiments.studies.summary import SUMMARY_FILE, Row, summarise, write_summary
 from drive_risk.experiments.studies.trials import Course, Trial, plan_trials
-from drive_risk.files import check_replaceable, command_line, read_document, replacing
+from drive_risk.experiments.workers import cluster_client
+from drive_risk.files import check_replaceable, command_line, read_document, replacing, slug
 from drive_risk.runs import checkpoints
 from drive_risk.runs.conditions import audit_steps
 from drive_risk.runs.effort import read_effort
-from drive_risk.runs.folder import REPORT_FILE, RUN_FILE, is_free, slug, writing
+from drive_risk.runs.folder import REPORT_FILE, RUN_FILE, is_free, writing
 from drive_risk.runs.models import build
 from drive_risk.runs.plan import differences, settings
 from drive_risk.runs.run_file import read_run
 from drive_risk.runs.training import check_report
 
 STUDY_FILE = "study.json"
-CONNECT_TIMEOUT = 10  # s
 Submit = Callable[[str], Future]  # starts `jobs.carry_out` on a job
 
 
@@ -64,6 +64,7 @@ def benchmark(
     workers: int | None = None,
     scheduler: str | None = None,
     device: str = "auto",
+    paper: str | None = None,
     progress_bar: bool = False,
 ) -> Benchmark:
     """Make every run that `out` lacks, `workers` at a time or on a cluster. `path` is the study's file."""
@@ -95,6 +96,7 @@ def benchmark(
                 settings=failed | study.model_dump(mode="json", exclude_none=True),
                 command=command_line("benchmark", str(path)),
                 title=study.title,
+                paper=paper,
                 audit_steps=audit_steps(finished[0].plan.run.episodes),
                 progress_bar=progress_bar,
             )
@@ -142,14 +144,10 @@ def _workplace(workers: int | None, scheduler: str | None) -> Iterator[Submit]:
             stack.callback(stop.set)
             stack.callback(executor.shutdown, wait=False, cancel_futures=True)
         else:
-            distributed = import_extra("distributed", "cluster")
-            try:
-                client = distributed.Client(scheduler, timeout=CONNECT_TIMEOUT, set_as_default=False)
-            except (OSError, ValueError) as error:
-                raise InputError(f"cannot reach a dask scheduler at {scheduler}: {error}") from error
+            client = stack.enter_context(cluster_client(scheduler))
             executor, stop = (
-                stack.enter_context(client).get_executor(pure=False),
-                distributed.Event(client=client),
+                client.get_executor(pure=False),
+                import_extra("distributed", "cluster").Event(client=client),
             )
             stack.callback(stop.set)
         yield lambda job: executor.submit(jobs.carry_out, job, stop)

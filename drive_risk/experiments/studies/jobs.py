@@ -19,8 +19,9 @@ from drive_risk.errors import InputError
 from drive_risk.evaluation import Evaluation
 from drive_risk.evaluation.storage import METRICS_FILE
 from drive_risk.experiments.studies.trials import Course
+from drive_risk.files import slug
 from drive_risk.runs.checkpoints import load
-from drive_risk.runs.folder import LOCK_FILE, slug
+from drive_risk.runs.folder import LOCK_FILE
 from drive_risk.runs.plan import stored_plan
 from drive_risk.runs.run_file import Run, read_run
 from drive_risk.runs.training import complete

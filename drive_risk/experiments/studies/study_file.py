@@ -20,6 +20,9 @@ from drive_risk.runs.recipes import RECIPES, as_text, check_values
 from drive_risk.tables import flatten, unflatten
 
 FORMAT_VERSION = 1
+DEFAULT_SEEDS = (
+    6  # the fewest with which `compare` can reach p < 0.05 against a baseline, as well as an agent
+)
 
 
 class Contender(Table):
@@ -61,7 +64,7 @@ class Study(Table):
     title: str | None = None
     scenarios: list[str] = Field(min_length=1)
     also_test_on: dict[str, list[str]] = Field(default_factory=dict)  # by training scenario
-    seeds: list[int] = Field([0, 1, 2], min_length=1)
+    seeds: list[int] = Field([*range(DEFAULT_SEEDS)], min_length=1)
     recipe: str = "quick"
     episodes: int | None = Field(None, ge=1, le=MAX_EPISODES)
     backend: str = "auto"

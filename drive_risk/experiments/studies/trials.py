@@ -8,8 +8,8 @@ from drive_risk.envs.baselines import BASELINES
 from drive_risk.envs.scenario import Scenario, load_scenario
 from drive_risk.errors import InputError, naming
 from drive_risk.experiments.studies.study_file import Study, located
+from drive_risk.files import slug
 from drive_risk.runs.conditions import Conditions
-from drive_risk.runs.folder import slug
 from drive_risk.runs.plan import Plan, plan
 from drive_risk.runs.policies import distinct_scenarios
 
