@@ -42,11 +42,15 @@ nav:
       - Commands: commands.md
       - Scenarios: scenarios.md
       - Your SB3 pipeline: sb3.md
+      - Making a policy safer: shield.md
       - Studies: studies.md
   - Measuring:
       - Evaluation: evaluation.md
       - Metrics: metrics.md
+      - Where a policy breaks: sweeps.md
       - Stress tests: stress.md
+      - Avoidable crashes: explain.md
+      - For a paper: papers.md
       - Results: results.md
   - Algorithms:
       - Risk measures: risk.md
@@ -68,5 +72,6 @@ nav:
       - Agents: api/agents.md
       - Risk: api/risk.md
       - Wrappers: api/wrappers.md
+      - Shield: api/shield.md
       - Evaluation and reports: api/evaluation.md
       - Beliefs and games: api/beliefs.md

@@ -1,18 +1,19 @@
-"""Drives the plain and the robust pretrained agents at every corner of the robust presets' ranges.
+"""Drives the plain and the robust pretrained agents on both presets, and at the corners of the robust range.
 
 python benchmarks/robustness.py
 """
 
-from itertools import product
+from drive_risk import evaluate, load, sweep
 
-from drive_risk import evaluate, load
-from drive_risk.envs.scenario import Scenario, load_scenario
+CORNERS = {
+    "traffic.speed": (0.6, 1.4),
+    "traffic.arrival_rate": (0.5, 2.0),
+    "sensing.position_noise": (0.0, 0.5),
+    "sensing.latency": (0.0, 0.3),
+}
 
-SPEEDS, ARRIVALS, NOISES, LATENCIES = (0.6, 1.4), (0.5, 2.0), (0.0, 0.5), (0.0, 0.3)
 
-
-def row(labels, models, scenario, episodes):
-    results = [evaluate(model, scenario, episodes=episodes, n_threads=1) for model in models]
+def row(labels, results):
     cells = [f"{result.collision_rate:%} | {result.success_rate.value:.1%}" for result in results]
     print(f"| {' | '.join(map(str, (*labels, *cells)))} |", flush=True)
 
@@ -22,9 +23,7 @@ if __name__ == "__main__":
         names = plain, f"{plain}-robust"
         models = [load(f"pretrained:{name}") for name in names]
         for name in names:
-            row([f"`{name}`"], models, name, 20_000)
-    tables = load_scenario("overtaking-robust").model_dump()
-    for corner in product(SPEEDS, ARRIVALS, NOISES, LATENCIES):
-        tables["traffic"] = dict(zip(("speed", "arrival_rate"), corner[:2], strict=True))
-        tables["sensing"] = dict(zip(("position_noise", "latency"), corner[2:], strict=True))
-        row(corner, models, Scenario.model_validate(tables), 2_000)
+            row([f"`{name}`"], [evaluate(model, name, episodes=20_000, n_threads=1) for model in models])
+    sweeps = [sweep(model, "overtaking-robust", CORNERS, n_threads=1) for model in models]
+    for point, *results in zip(sweeps[0].points, *(found.evaluations for found in sweeps), strict=True):
+        row(point.values(), results)

@@ -56,6 +56,9 @@ SMALL_OPTIONS = {
     "compare": f"--episodes {EPISODES}",
     "calibrate": "--episodes 400",
     "stress": "--episodes 100 --training-episodes 0",
+    "sweep": f"--episodes {EPISODES}",
+    "explain": f"--episodes {EPISODES}",
+    "shield": f"--episodes {EPISODES} --steps {STEPS}",
     "verify": "--episodes 1",
     "zoo": f"-n {STEPS}",
 }

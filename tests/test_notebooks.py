@@ -68,6 +68,14 @@ assert local.belief.intervals()["speed"][0] < visitor.belief.intervals()["speed"
 assert visitor.belief.n_episodes == 20 and visitor.imagined_timesteps > visitor.num_timesteps
 """,
     ),
+    "6_shield_a_policy": (
+        0.1,
+        r"Certified for at most",
+        """
+assert before.collision_rate.low > 0.1 and after.collision_rate.high < before.collision_rate.low / 2
+assert certificate.choice and after.override_rate.value > 0.05 and overrides
+""",
+    ),
 }
 
 
