@@ -1,6 +1,5 @@
 """Results as tables and sentences for the terminal. Users' names are printed as plain text."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -132,23 +131,10 @@ def calibration(found: "Calibration") -> None:
 
 
 def stress(found: "StressResult") -> None:
-    from drive_risk.evaluation.formatting import figures_text
-
-    print(f"Without the antagonist: {figures_text(vars(found))}.")
-    print(
-        f"That took {found.training_episodes:,} episodes to train and {found.episodes:,} to estimate; "
-        f"plain evaluation needs about {found.plain_episodes:,.0f} for an interval as narrow."
-    )
-    rows = []
-    for number, failure in enumerate(found.failures[:MAX_LISTED], 1):
-        events = Counter(found.disturbance_names[index] for index in failure.disturbances if index)
-        listed = ", ".join(name if times == 1 else f"{name} x{times}" for name, times in events.items())
-        rows.append(
-            [str(number), str(failure.seed), failure.kind, listed or "none", f"{failure.probability:.2g}"]
-        )
-    if rows:
+    print(found.verdict)
+    if found.failures:
         print(f"\nThe likeliest of {len(found.failures):,} failures:")
-        table(["Number", "Seed", "Collision", "Disturbances", "Probability"], rows, "left")
+        _frame(found.texts())
 
 
 def answer(texts: "pd.DataFrame", verdict: str, out: Path | None) -> None:

@@ -102,6 +102,7 @@ def explain(
 @opens_policies
 def stress(
     opening: Opening,
+    context: typer.Context,
     policy: opt.Policy,
     scenario: opt.ScenarioOption = None,
     episodes: Annotated[int | None, opt.number(1, MAX_EPISODES, help="Episodes behind the estimate.")] = None,
@@ -112,20 +113,25 @@ def stress(
     out: Annotated[
         Path | None, opt.file(opt.new_file, "For the failures; in the run folder by default.")
     ] = None,
+    report: Annotated[Path | None, opt.folder("Write a report here.")] = None,
     risk: opt.Risk = None,
     backend: opt.Backend = "auto",
     threads: opt.Threads = None,
 ) -> None:
     """Find a policy's rare crashes and estimate their rate."""
+    check_out(report, None)
     source, named, opening = find_policy(policy), found_scenarios(scenario), replace(opening, risk=risk)
     from drive_risk.envs.imports import foreign_imports
-    from drive_risk.experiments.failures import Conditions, stress_policy
+    from drive_risk.experiments.failures import Conditions, Output, stress_policy
 
     foreign = any(foreign_imports(find_scenario(name)) for name in named)  # the failures will name them too
     conditions = Conditions(episodes, seed, backend, threads, progress_bar=sys.stderr.isatty())
-    path, result = stress_policy(source, named, conditions, opening, training_episodes, out)
+    output = Output(report, None, command_line(*context.obj))
+    path, result = stress_policy(source, named, conditions, opening, training_episodes, out, output)
     printing.stress(result)
     print(f"Failures: {path}")
+    if report is not None:
+        print(f"Report: {report / 'report.html'}")
     if result.failures:
         words = [
             "replay",

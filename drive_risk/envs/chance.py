@@ -62,7 +62,8 @@ def draw_table(table: DrawnTable, keys: np.ndarray, out: np.ndarray) -> None:
 
 def drawn_columns(scenario: WrittenScenario, seeds: np.ndarray) -> dict[str, np.ndarray]:
     """By dotted key, the values in these seeds' episodes of the parameters that vary between episodes."""
-    keys, columns = scramble(seeds.astype(np.uint64)), {}
+    keys = scramble(seeds.astype(np.uint64))
+    columns: dict[str, np.ndarray] = {}
     for title in ("traffic", "sensing"):
         table = getattr(scenario, title)
         if varying := [name for name, given in table if given and given.constant is None]:

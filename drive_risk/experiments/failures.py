@@ -14,6 +14,7 @@ from drive_risk.evaluation import Evaluation, evaluate
 from drive_risk.evaluation.storage import METRICS_FILE, plain
 from drive_risk.experiments.explanation import explain
 from drive_risk.experiments.policies import open_policy
+from drive_risk.experiments.signoff import Output
 from drive_risk.experiments.stress import StressResult, stress
 from drive_risk.files import numbered, read_document, replacing, slug
 from drive_risk.limits import FINAL_SEED
@@ -54,6 +55,7 @@ def stress_policy(
     opening: Opening,
     training_episodes: int | None,
     out: Path | None,
+    output: Output,
 ) -> tuple[Path, StressResult]:
     """Train an antagonist against the policy, and write the failures that it finds to `out`."""
     scenario = choose_scenario([source], named, opening.trust)
@@ -61,9 +63,10 @@ def stress_policy(
         _read_failures(out)  # only an earlier list of failures may be replaced
     options = vars(conditions) | {"training_episodes": training_episodes}
     given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
-    result = stress(open_policy(source, scenario, opening), scenario, **given)
+    policy, name = open_policy(source, scenario, opening), opening.title(source)
+    result = stress(policy, scenario, **given)
     content = FailureFile(
-        policy=opening.title(source),
+        policy=name,
         collision_rate=plain(result.collision_rate),
         success_rate=plain(result.success_rate),
         offroad_rate=plain(result.offroad_rate),
@@ -74,6 +77,8 @@ def stress_policy(
     path = out or _new_file(source, f"stress-{slug(scenario.name)}", ".json")
     with replacing(path) as scratch:
         scratch.write_text(content.model_dump_json() + "\n", encoding="utf-8")
+    if output.folder is not None:
+        output.write(policy, conditions.evaluate(policy, scenario, name), {}, stresses={name: result})
     return path, result
 
 
@@ -104,10 +109,13 @@ def replay_policy(
         seed, imposed = picked.seed, picked.disturbances
     path = out or _new_file(source, f"failure-{number}" if failures else f"replay-{seed}", ".gif")
     policy = open_policy(source, scenario, opening)
-    shown = {"disturbances": imposed, "escape": _escape(policy, scenario, seed, backend) if escape else None}
+    shown: Any = {
+        "disturbances": imposed,
+        "escape": _escape(policy, scenario, seed, backend) if escape else None,
+    }
     return path, write_replay(
         path, policy, scenario, seed=seed, backend=backend, name=opening.title(source), **shown
-    )  # type: ignore[arg-type]
+    )
 
 
 def _escape(policy: Any, scenario: Scenario, seed: int, backend: str) -> tuple[int, list[Any]]:

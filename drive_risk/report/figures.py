@@ -122,11 +122,11 @@ def _frontier(section: Section) -> Figure:
         for entry in family:
             rate, gain = entry.figure(section.danger), entry.figure(section.progress)
             x = rate.value or rate.high  # a hollow mark stands at the bound of a rate of 0
-            errors = {
+            errors: Any = {
                 "xerr": [[x - (rate.low or x)], [rate.high - x]],
                 "yerr": [[gain.value - gain.low], [gain.high - gain.value]],
             }
-            fill = {} if rate.value else {"markerfacecolor": "none"}
+            fill: Any = {} if rate.value else {"markerfacecolor": "none"}
             handles[name] = panel.errorbar(
                 x, gain.value, fmt="o", color=f"C{number}", markersize=4, **errors, **fill
             )

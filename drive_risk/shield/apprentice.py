@@ -11,7 +11,7 @@ from drive_risk.agents.sentinel.rule import Returns, Scorer
 from drive_risk.shield.guardian import Outlook
 
 SHARES = (0.0, 0.3, 1.0)  # of an episode's actions that its careless driver proposes
-MARGINS = (0.001, 0.05)  # the range of the extra risk that it gets away with
+LEAST_MARGIN, MOST_MARGIN = 0.001, 0.05  # the extra risk that it gets away with
 HABIT = 0.5  # a Dirichlet's concentration: most such drivers favour one or two actions
 
 
@@ -52,4 +52,4 @@ class Apprentice(Sentinel):
     def _seat_drivers(self, envs: np.ndarray) -> None:
         self._habits[envs] = np.random.dirichlet([HABIT] * self.q_net.n_actions, len(envs)).cumsum(1)
         self._shares[envs] = np.random.choice(SHARES, len(envs))
-        self._margins[envs] = np.exp(np.random.uniform(*np.log(MARGINS), len(envs)))
+        self._margins[envs] = np.exp(np.random.uniform(np.log(LEAST_MARGIN), np.log(MOST_MARGIN), len(envs)))

@@ -21,6 +21,9 @@ GuardianLike = Guardian | str | os.PathLike[str] | None
 class ShieldGuard:
     """It keeps nothing from one decision to the next, so any number of envs can share one."""
 
+    caution: float
+    guardian: Guardian | None
+
     def __init__(self, caution: float, guardian: GuardianLike, trust: bool) -> None:
         if not isinstance(caution, Real):
             raise InputError(f"caution must be a number, such as 0.3, 1 or 3, not {caution!r}")

@@ -63,8 +63,13 @@ class Guardian:
         with torch.random.fork_rng([]):  # the first weights must not move a learner's stream
             encoder = VehicleEncoder(space, **design.encoder)
             self._network = EnsembleNetwork(
-                *(space, spaces.Discrete(len(design.course.actions)), encoder, encoder.features_dim),
-                *(design.net_arch, nn.SiLU, False, design.shared_layers, design.n_members, design.n_atoms),
+                space,
+                spaces.Discrete(len(design.course.actions)),
+                encoder,
+                encoder.features_dim,
+                **design.model_dump(include={"net_arch", "shared_layers", "n_members", "n_atoms"}),
+                activation_fn=nn.SiLU,
+                normalize_images=False,
                 static=False,
                 rule=RiskRule(Mean(), Mean(), 0),
             )

@@ -120,7 +120,6 @@ def test_verify(cli, monkeypatch):
         ("replay run --out nowhere/film.gif", "a folder that exists"),
         ("replay run --failure 2", "--failures FILE"),
         ("replay run --failures run/metrics.json", "not a list of failures"),
-        ("stress run --scenario intersection", "disturbances"),
         ("stress run --out run/run.toml", "not a list of failures"),
         ("scenarios nowhere", "unknown scenario"),
     ],

@@ -59,3 +59,9 @@ def test_the_report_of_train_has_a_short_sweep(cli, monkeypatch):
     shown = cli("train overtaking --steps 256 --episodes 800 --out run --paper pdf").out
     assert "20 episodes at each of" in shown and "sensing.latency 0.5" in Path("run/report.html").read_text()
     assert Path("run/report-paper/training-collision_rate.pdf").exists()
+
+
+def test_stress_without_disturbances_lists_failures_that_replay(cli):
+    shown = cli("stress reckless --scenario roundabout --episodes 12 --out found.json --report out").out
+    assert "12 plain episodes" in shown and "How rare its crashes are" in Path("out/report.html").read_text()
+    assert ": collision (" in cli("replay reckless --failures found.json --failure 2").out

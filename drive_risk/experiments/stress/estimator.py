@@ -1,26 +1,26 @@
 """Search for a frozen policy's crashes, and estimate how often they happen without the search."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
 from scipy.stats import norm
 
 from drive_risk.envs.scenario import ScenarioLike, load_scenario
 from drive_risk.envs.task import COLLISION, OFFROAD, SUCCESS
-from drive_risk.errors import InputError
-from drive_risk.evaluation import CHOICE_SEED, FINAL_SEED, Estimate, Policy, intervals
+from drive_risk.evaluation import CHOICE_SEED, FINAL_SEED, Estimate, Evaluation, Policy, evaluate, intervals
+from drive_risk.evaluation.formatting import figures_text
 from drive_risk.evaluation.rollout import open_stage
 from drive_risk.evaluation.stage import Request
 from drive_risk.experiments.stress.crash_sampler import CrashSampler, best_plain_share
 from drive_risk.experiments.stress.steering import Steered, Steering
 from drive_risk.limits import MAX_EPISODES, MAX_SEED, MAX_TRAINING_EPISODES, check_count
+from drive_risk.progress import counting
 from drive_risk.sim.records import COLLISION_KINDS
 
 CONFIDENCE = 0.95
@@ -28,6 +28,7 @@ UNKNOWN = Estimate(math.nan, 0.0, 1.0)
 ROUNDS = 5  # of training; the last only chooses the share of plain episodes
 TRAINING_SHARE = 0.1  # of plain episodes, which bounds the weights that the sampler learns from
 CHUNK = 5_000  # episodes whose steps are in memory at once
+LISTED = 10  # failures in a table
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,34 @@ class StressResult:
         spread = norm.isf(error) * math.sqrt(rate * (1 - rate))
         return round(max(((spread + math.sqrt(spread**2 + width)) / width) ** 2, -math.log(error) / width))
 
+    @property
+    def verdict(self) -> str:
+        """The answer in words."""
+        figures = figures_text(vars(self))
+        if len(self.disturbance_names) == 1:
+            return f"With no disturbances to impose, {self.episodes:,} plain episodes gave {figures}."
+        return (
+            f"Without the antagonist: {figures}. That took {self.training_episodes:,} episodes to train and "
+            f"{self.episodes:,} to estimate; plain evaluation needs about {self.plain_episodes:,} for an "
+            "interval as narrow."
+        )
+
+    def texts(self) -> pd.DataFrame:
+        """The likeliest failures as text, by their numbers."""
+        rows = {}
+        for number, failure in enumerate(self.failures[:LISTED], 1):
+            events = Counter(self.disturbance_names[index] for index in failure.disturbances if index)
+            listed = ", ".join(name if times == 1 else f"{name} x{times}" for name, times in events.items())
+            rows[str(number)] = (
+                str(failure.seed),
+                failure.kind,
+                listed or "none",
+                f"{failure.probability:.2g}",
+            )
+        return pd.DataFrame.from_dict(
+            rows, orient="index", columns=["Seed", "Collision", "Disturbances", "Probability"]
+        )
+
 
 def stress(
     policy: Policy,
@@ -87,22 +116,21 @@ def stress(
     Episode i starts from `seed + i`, as in `evaluate`. With probability ε it keeps the scenario's odds P,
     and otherwise the antagonist's Q. A collision counts P / (ε·P + (1 − ε)·Q), so the mean is unbiased and no
     term exceeds 1 / ε. The 95% interval uses that bound, so it allows for crashes that the antagonist missed.
+    A scenario without disturbances leaves it nothing to choose, so all its episodes are plain.
     """
     check_count("episodes", episodes, 1, MAX_EPISODES)
     check_count("training_episodes", training_episodes, 0, MAX_TRAINING_EPISODES)
     check_count("seed", seed, 0, MAX_SEED)
     scenario = load_scenario(scenario, config)
     if not any(chance for _, chance in scenario.disturbances):
-        raise InputError(
-            f"{scenario.name} has no disturbances to impose; use a preset such as intersection-hazards, "
-            "or add a [disturbances] table"
-        )
+        options: Any = {"backend": backend, "n_threads": n_threads, "progress_bar": progress_bar}
+        return _of_plain_episodes(evaluate(policy, scenario, episodes=episodes, seed=seed, **options))
     rng = np.random.default_rng(seed)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    bar = Progress(*columns, console=Console(stderr=True), transient=True, disable=not progress_bar)
-    with open_stage(policy, scenario, Request(CHUNK, backend=backend, n_threads=n_threads)) as stage, bar:
+    with (
+        open_stage(policy, scenario, Request(CHUNK, backend=backend, n_threads=n_threads)) as stage,
+        counting("stress", training_episodes + episodes, progress_bar) as advance,
+    ):
         steering = Steering(stage, rng)
-        advance = partial(bar.advance, bar.add_task("stress", total=training_episodes + episodes))
         with torch.random.fork_rng([]):
             torch.manual_seed(int(rng.integers(2**32)))
             sampler = CrashSampler(*steering.sizes)
@@ -133,6 +161,15 @@ def stress(
         plain_share,
         offroad_rate,
     )
+
+
+def _of_plain_episodes(result: Evaluation) -> StressResult:
+    crashes = result.episodes.loc[result.ended("collision"), ["seed", "length", "collision_kind"]]
+    failures = [
+        Failure(int(seed), (0,) * length, 1.0, kind) for seed, length, kind in crashes.itertuples(index=False)
+    ]
+    rates = result.collision_rate, result.success_rate
+    return StressResult(*rates, failures, ("none",), len(result.episodes), 0, 1.0, result.offroad_rate)
 
 
 def _train(

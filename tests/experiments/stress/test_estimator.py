@@ -8,7 +8,7 @@ from drive_risk.envs.batch import Batch
 from drive_risk.envs.scenario import Scenario, load_scenario
 from drive_risk.envs.task import COLLISION, RUNNING
 from drive_risk.errors import InputError
-from drive_risk.evaluation import Estimate, intervals
+from drive_risk.evaluation import Estimate, evaluate, intervals
 from drive_risk.experiments.stress import StressResult, stress
 
 STEPS, LOST, EPISODES, SEED = 4, 0.04, 6000, 7
@@ -87,9 +87,13 @@ def test_a_plain_interval_is_worth_its_own_episodes(count):
     assert found.plain_episodes == pytest.approx(50_000, rel=0.05)
 
 
+def test_without_disturbances_its_episodes_are_plain_ones():
+    found, plain = (ask("reckless", "intersection", episodes=50) for ask in (stress, evaluate))
+    assert found.collision_rate == plain.collision_rate
+    assert [failure.seed for failure in found.failures] == plain.episodes["seed"][plain.accidents].tolist()
+
+
 def test_bad_input_is_refused(scenario):
-    with pytest.raises(InputError, match="no disturbances"):
-        stress("cautious", "intersection")
     for name in ("episodes", "training_episodes", "seed"):
         with pytest.raises(InputError, match=name):
             stress(daring, scenario, **{name: -1})
