@@ -80,7 +80,8 @@ def cells(result):
 def policies(options):
     for scenario in options.scenarios:
         drivers = careless_drivers(Batch(scenario, 1).action_names)
-        drivers |= {name: stock_model(scenario, name, options.folder) for name in STOCK}
+        for name in () if options.careless else STOCK:
+            drivers[name] = stock_model(scenario, name, options.folder)
         if (own := scenario.removesuffix("-fast")) in pretrained_names():
             drivers = {"pretrained": load(f"pretrained:{own}")} | (drivers if own == scenario else {})
         timed(shielded(next(iter(drivers.values()))), scenario, 10)
@@ -171,6 +172,7 @@ if __name__ == "__main__":
     parser.add_argument("part", choices=parts)
     parser.add_argument("scenarios", nargs="*")
     parser.add_argument("--episodes", type=int, default=10_000)
+    parser.add_argument("--careless", action="store_true", help="leave out the stock models")
     parser.add_argument("--steps", type=int, default=300_000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--folder", type=Path, default=Path("runs", "stock"), help="keeps the stock models")

@@ -18,7 +18,15 @@ def escaped(text: object) -> str:
 
 def latex_table(texts: pd.DataFrame, caption: str) -> str:
     """A `table` with booktabs' rules. Its first column is the index."""
-    safe = texts.map(escaped).rename(index=escaped, columns=escaped).rename_axis(index=None)
-    return safe.style.to_latex(
-        column_format="l" + "r" * texts.shape[1], hrules=True, caption=escaped(caption)
-    )
+    safe = texts.map(_cell).rename(index=escaped, columns=escaped).rename_axis(index=None)
+    layout = {"column_format": "l" + "r" * texts.shape[1], "hrules": True, "position_float": "centering"}
+    return safe.style.to_latex(caption=escaped(caption), **layout)
+
+
+def _cell(text: object) -> str:
+    """An interval goes beneath its value, or a few columns would be wider than a page."""
+    value, bracket, interval = str(text).partition(" [")
+    if not bracket:
+        return escaped(text)
+    lines = rf"{escaped(value)} \\ \scriptsize {escaped('[' + interval)}"
+    return rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{lines}\end{{tabular}}"

@@ -8,7 +8,7 @@ import matplotlib
 import numpy as np
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator
 
 from drive_risk.envs.task import OUTCOMES
 from drive_risk.evaluation import Estimate, Sweep
@@ -80,6 +80,8 @@ def section_figures(section: Section, lanes: scenes.Lanes) -> Named:
         parts = [table["return"][table["outcome"] == outcome] for outcome in OUTCOMES]
         panel.hist(parts, edges, stacked=True, color=list(ENDINGS.values()), log=True)
         panel.axvline(entry.metrics[f"cvar_{charts.MARKED_TAIL}"].value, color="k", linewidth=0.8)
+        panel.yaxis.set_major_formatter("{x:,.0f}")
+        panel.minorticks_off()
         panel.set_title(entry.name, loc="left", fontsize=9)
     panel.set_xlabel(f"Return; the line is CVaR {charts.MARKED_TAIL:.0%}")
     _legend(
@@ -133,7 +135,8 @@ def _frontier(section: Section) -> Figure:
     panel.set_xscale("log")
     _title(panel.xaxis, section.danger)
     _title(panel.yaxis, section.progress)
-    panel.xaxis.set_minor_formatter(FuncFormatter(lambda *_: ""))
+    panel.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+    panel.xaxis.set_minor_formatter("")
     _legend(figure, handles.values(), handles, 2)
     return figure
 
