@@ -12,8 +12,10 @@ from PIL import Image
 from drive_risk import evaluate
 from drive_risk.envs.baselines import BASELINES, make_baseline
 from drive_risk.envs.batch import Batch
+from drive_risk.envs.scenario import load_scenario
 from drive_risk.envs.scenario_files import preset_names
 from drive_risk.envs.task import RUNNING, SUCCESS
+from drive_risk.runs.conditions import baselines_of
 
 PICTURES = {  # seed, step
     "intersection": (7, 6),
@@ -60,7 +62,7 @@ def draw(name, seed, steps):
 
 
 if __name__ == "__main__":
-    names = sys.argv[1:] or preset_names()
+    names = sys.argv[1:] or [name for name in preset_names() if baselines_of(load_scenario(name))]
     for name in names:
         if name in PICTURES:
             draw(name, *PICTURES[name])

@@ -37,6 +37,14 @@ EXAMPLE = {
 }
 EXAMPLE |= {"target_update_interval": 50, "policy_kwargs": {"net_arch": [256, 256]}}
 BATCHED = {"n_steps": 64, "batch_size": 512, "n_epochs": 5, "gamma": 0.9, "learning_rate": 1e-3}
+# From the preset's PPO recipe. Without these, a learner that has no shield parks at the intersection.
+PATIENT = {
+    "gamma": 0.99,
+    "gae_lambda": 0.6,
+    "normalize_advantage": False,
+    "ent_coef": 0.02,
+    "learning_rate": 4e-3,
+}
 # name -> algorithm, its arguments, envs, steps, and whether a crash costs nothing
 STOCK = {
     "ppo": (PPO, {}, 4, 16_384, False),
@@ -138,6 +146,7 @@ def learning(options):
                 return True
 
             arguments = BATCHED | {"n_steps": 32, "gamma": 0.95, "gae_lambda": 0.8, "learning_rate": 2e-3}
+            arguments |= PATIENT if scenario == "intersection" else {}
             model = algorithm("MlpPolicy", env, policy_kwargs=encoder, seed=options.seed, **arguments)
             result = timed(model.learn(options.steps, count), scenario, options.episodes)[0]
             crashes = f"{outcomes.count('collision'):,} of {len(outcomes):,}"

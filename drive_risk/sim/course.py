@@ -16,6 +16,9 @@ class Course(NamedTuple):
     policy_frequency: float
     simulation_frequency: float
     destination: str | None
+    neighbour_vehicles_connected_lanes: (
+        bool  # drivers look past their lane's end, and so drive quite otherwise
+    )
 
     def differences(self, other: "Course") -> list[str]:
         """A phrase for each way in which `other` is not this course."""
@@ -46,4 +49,5 @@ def course_of(env: Any) -> Course:
         config["policy_frequency"],
         config["simulation_frequency"],
         road.destination_of(config),
+        bool(env.road.neighbour_vehicles_connected_lanes) and not road.straight,
     )

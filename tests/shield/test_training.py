@@ -10,6 +10,7 @@ from drive_risk.shield import Guardian, train_guardian
 from drive_risk.shield.catalogue import SHIPPED, shipped_guardians
 
 STOCK = [f"{road}-v0" for road in ("highway", "highway-fast", "intersection", "merge", "roundabout")]
+STOCK += ["intersection-v2", "merge-v1", "roundabout-v1"]
 
 
 @pytest.mark.parametrize("name", [name for name in preset_names() if name != "highway-continuous"] + STOCK)
