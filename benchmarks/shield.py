@@ -37,7 +37,7 @@ EXAMPLE = {
 }
 EXAMPLE |= {"target_update_interval": 50, "policy_kwargs": {"net_arch": [256, 256]}}
 BATCHED = {"n_steps": 64, "batch_size": 512, "n_epochs": 5, "gamma": 0.9, "learning_rate": 1e-3}
-# From the preset's PPO recipe. Without these, a learner that has no shield parks at the intersection.
+# From the preset's PPO recipe, for the intersection.
 PATIENT = {
     "gamma": 0.99,
     "gae_lambda": 0.6,

@@ -17,7 +17,7 @@ GUARDIANS = {
     "overtaking-robust": (1_500_000, 0.003),
     "highway": (9_000_000, 0.0008),
     "highway-v0": (1_500_000, 0.002),
-    "highway-dense": (1_000_000, 0.02),
+    "highway-dense": (1_000_000, 0.002),
     "sentinel-highway": (1_500_000, 0.002),
     "merge": (700_000, 0.004),
     "merge-v0": (1_000_000, 0.004),

@@ -137,8 +137,8 @@ class Batch:
                 if seed is not None:
                     keys[row] = seed % 2**64
             self.state.slots["key"][chosen] = keys = chance.scramble(keys)
-        if (traffic or self._varied) and self.blueprint.driver_class is not IDMVehicle:
-            raise InputError("traffic parameters need highway-env's IDMVehicle as other_vehicles_type")
+        if traffic or self._varied:
+            check_tunable(self.blueprint)
         self.traffic[chosen] = self._draw_traffic(len(chosen), keys, traffic)
         obs = self._sim.reset(chosen, seeds)
         if self._unstarted:
@@ -333,6 +333,11 @@ class Batch:
         twin._sim, twin.n, twin._unstarted = sim, len(sim.state.slots), set()
         twin._all = np.arange(twin.n)
         return twin
+
+
+def check_tunable(blueprint: Blueprint) -> None:
+    if blueprint.driver_class is not IDMVehicle:
+        raise InputError("traffic parameters need highway-env's IDMVehicle as other_vehicles_type")
 
 
 def _neutral(space: Any) -> Any:

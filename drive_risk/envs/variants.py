@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from drive_risk.envs.batch import check_tunable
 from drive_risk.envs.idle_settings import idle_settings
 from drive_risk.envs.scenario import Scenario, load_scenario
 from drive_risk.envs.scenario_files import as_written
@@ -36,6 +37,8 @@ def variant(scenario: Scenario, changes: Mapping[str, Any]) -> Scenario:
             for key in config.keys() - scenario.config.keys():
                 raise unknown_name("config key", key, scenario.config)
         changed = load_scenario(written, config)
+        if "traffic" in given:
+            check_tunable(changed.blueprint())
         for problem in idle_settings(changed, given | {"config": unflatten(changes).get("config", {})}):
             raise InputError(problem)
     return changed

@@ -65,10 +65,15 @@ class ModelDriver:
             )
         return np.asarray(actions)[slots]
 
-    def narrow_masks(self, allowed: Callable[[np.ndarray], np.ndarray]) -> None:
-        """If the model acts within masks, keep it to what `allowed(slots)` gives as well."""
+    def use_masks(self, allowed: Callable[[np.ndarray], np.ndarray], narrow: bool) -> None:
+        """A model that takes masks gets `allowed(slots)` where the env has none, and always with `narrow`."""
+
+        def masks(slots: np.ndarray) -> np.ndarray:
+            given = own(slots)
+            return common_masks(given, allowed(slots)) if narrow or given is None else given
+
         if own := self._masks:
-            self._masks = lambda slots: common_masks(own(slots), allowed(slots))
+            self._masks = masks
 
     def _placed(self, obs: Observation, slots: np.ndarray) -> Observation:
         if isinstance(obs, dict):

@@ -47,13 +47,13 @@ class Stage:
     origin: Origin | None = None
 
     def guarded(self, guard: Guard | None, *, masks: bool) -> "Stage":
-        """Put `guard`, if any, before the innermost envs. With `masks`, a model that takes some gets its."""
+        """Put `guard`, if any, before the innermost envs. With `masks`, its own narrow those of the env."""
         if guard is not None:
             if isinstance(self.base, VecSlots):
                 raise InputError(f"a shield cannot see the traffic in a {self.name}")
             self.base.guard(guard)
-            if masks and isinstance(self.driver, ModelDriver):
-                self.driver.narrow_masks(self.base.guard_masks)
+            if isinstance(self.driver, ModelDriver):
+                self.driver.use_masks(self.base.guard_masks, narrow=masks)
         return self
 
     @property

@@ -63,6 +63,12 @@ def test_a_survey_tries_the_keys_that_apply_and_finds_the_known_weakness():
     assert "observation.sight" not in sweep(idle, "merge-v0", episodes=2).axes
 
 
+def test_a_survey_leaves_out_what_other_drivers_cannot_take():
+    linear = {"other_vehicles_type": "highway_env.vehicle.behavior.AggressiveVehicle"}
+    keys = sweep(idle, "highway-fast-v0", config=linear, episodes=2).axes
+    assert "sensing.latency" in keys and "traffic.speed" not in keys
+
+
 def made_up(points, crashes, limit=0.1, episodes=200):
     """A sweep whose points have these numbers of collisions."""
     table = evaluate(idle, "highway", episodes=episodes).episodes

@@ -133,6 +133,8 @@ def test_a_masked_learner_is_never_overridden_and_is_evaluated_inside_its_shield
         model = MaskablePPO("MlpPolicy", env, n_steps=16, batch_size=16, n_epochs=1, seed=0).learn(64, watch)
         result = evaluate(model, "intersection", episodes=40)
         assert result.override_rate.value == 0 and result.collision_rate.value < 0.1
+    model.env = None  # as after loading
+    assert evaluate(shielded(model), "intersection", episodes=40).episodes.equals(result.episodes)
     assert len(overridden) == 192 and not any(overridden)
 
 
