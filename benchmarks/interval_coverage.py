@@ -43,6 +43,7 @@ def road(collisions: float, successes: float, *, stock: bool = False, shift: flo
     A third as many leave the road as collide. Worlds of another `shift` fail in other episodes.
     """
     rng, rows = np.random.default_rng(0), np.zeros(POPULATION, EPISODE)
+    rows["overridden"] = np.nan
     place = ((np.arange(POPULATION) + 0.5) / POPULATION + shift) % 1
     crashed, off = place < collisions, place > 1 - collisions / 3
     arrived = ~crashed & ~off & (place < collisions + successes)
@@ -73,6 +74,7 @@ def pole(falls: float, *, typical: float = 100, costly: float | None = None, shi
     A share `falls` of the episodes ends early, after a skewed number of steps. A share `costly` has a cost.
     """
     rng, rows = np.random.default_rng(0), np.zeros(POPULATION, EPISODE)
+    rows["overridden"] = np.nan
     place = ((np.arange(POPULATION) + 0.5) / POPULATION + shift) % 1
     early = np.clip(np.rint(rng.lognormal(np.log(typical), 0.6, POPULATION)), 8, 500)
     rows["return"] = rows["length"] = np.where(place < falls, early, 500)

@@ -17,6 +17,7 @@ from drive_risk.runs.run_file import read_run
 
 SMALL = (
     "intersection --out run --set n_envs=8 --set eval_freq=64 --set eval_episodes=2 --episodes 4 --threads 1"
+    " --set transitions_per_update=128"
 )
 # The run saves at every step, so that a kill most likely lands in the middle of writing a file.
 SAVING_ALWAYS = """

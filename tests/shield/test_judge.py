@@ -128,9 +128,8 @@ def test_flat_out_becomes_a_good_driver_and_a_good_driver_is_left_alone(scenario
     result = evaluate(shielded(lambda obs: np.full(len(obs), faster)), scenario, episodes=300)
     assert result.collision_rate.value < 0.02 and result.success_rate.value > least_success
     assert result.override_rate.low > 0.2
-    assert (
-        evaluate(shielded(load(f"pretrained:{scenario}")), scenario, episodes=100).override_rate.value < 0.08
-    )
+    good = evaluate(shielded(load(f"pretrained:{scenario}")), scenario, episodes=100)
+    assert good.override_rate.value < result.override_rate.value / 3
 
 
 def test_more_caution_overrides_more():

@@ -44,7 +44,10 @@ def play_both(scenario, seeds, traffic=None):
         batch.reset(seeds=seeds, traffic=traffic)
     live, rng = np.arange(len(seeds)), np.random.default_rng(0)
     while len(live):
-        actions = rng.integers(batches[0].action_space.n, size=len(live))
+        space = batches[0].action_space
+        actions = (
+            rng.uniform(-0.02, 0.02, (len(live), 2)) if space.shape else rng.integers(space.n, size=len(live))
+        )
         ours, theirs = (batch.step(actions, live) for batch in batches)
         yield ours, theirs
         live = live[ours.outcome < 0]
