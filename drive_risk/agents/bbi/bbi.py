@@ -28,7 +28,7 @@ class BBI(TabularAgent):
         env: GymEnv | str | None,
         *,
         n_values: int = 50,
-        bandwidth: float = 0.01,
+        bandwidth: float = 1e-7,
         mean_field: bool = False,
         **kwargs: Any,
     ) -> None:

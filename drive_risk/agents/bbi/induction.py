@@ -23,19 +23,15 @@ def model_weights(draws: np.ndarray, utilities: np.ndarray, sigma: float) -> np.
     return likelihoods / likelihoods.sum(0)
 
 
-def draw_from_fit(backups: np.ndarray, masses: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Fit a normal to the vectors `backups` [N, S, K] with `masses` [N, K], and draw K from it -> [S, K].
+def resample(backups: np.ndarray, masses: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Draw K of the vectors `backups` [N, S, K] by their `masses` [N, K] -> [S, K].
 
-    The draws are recentred on the fitted mean, so that their sampling error does not add up over the stages.
+    The draws are systematic: each world gets its share of them to within one, so none dies out by chance.
     """
-    _, n_states, n_draws = backups.shape
-    points = backups.transpose(1, 0, 2).reshape(n_states, -1)
-    mean = points @ masses.reshape(-1, 1)
-    root = (points - mean) * np.sqrt(masses.ravel())  # covariance = root @ root.T
-    if n_states < n_draws:
-        root = np.linalg.qr(root.T).R.T  # the same covariance from fewer random numbers
-    noise = rng.standard_normal((root.shape[1], n_draws))
-    return mean + root @ (noise - noise.mean(1, keepdims=True))
+    n_draws = masses.shape[1]
+    levels = (rng.random() + np.arange(n_draws)) / n_draws
+    worlds, draws = np.divmod(np.searchsorted(masses.cumsum()[:-1], levels, "right"), n_draws)
+    return backups[worlds, :, draws].T
 
 
 def inferential_induction(
@@ -51,7 +47,7 @@ def inferential_induction(
     """Plan on the value posterior, or find that of `policy` [S, A].
 
     Each stage backs up every value draw through every world, weights the pairs by `model_weights`, picks
-    actions by `risk` over the pairs, and draws anew from a normal fitted to the result.
+    actions by `risk` over the pairs, and resamples the draws from them.
 
     :param sigma: the likelihood's width, in reward. None weights all pairs equally: the mean-field variant.
     """
@@ -70,7 +66,7 @@ def inferential_induction(
             values = q_values[:, states, scores.argmax(-1)]
         else:
             values = np.einsum("nsak,sa->nsk", q_values, policy)
-        values[..., :-1] = draw_from_fit(values[..., :-1], masses, rng)
+        values[..., :-1] = resample(values[..., :-1], masses, rng)
     return Plan(scores, q_values[..., -1], values[0, :, :-1].T)
 
 

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 from drive_risk import BBI
-from drive_risk.agents.bbi.induction import draw_from_fit, inferential_induction, model_weights
-from drive_risk.agents.beliefs import TabularModels
+from drive_risk.agents.bbi.induction import inferential_induction, model_weights, resample
+from drive_risk.agents.beliefs import TabularModels, Transitions
 from drive_risk.errors import InputError
 from drive_risk.risk import CVaR, Mean
 
@@ -16,15 +16,28 @@ def test_weights_follow_the_papers_likelihood():
     assert weights[:, 1] == pytest.approx([0, 1])  # far from every world, the nearest takes all
 
 
-@pytest.mark.parametrize("n_states", [2, 25])  # fewer and more states than draws
-def test_draws_have_the_weighted_mean_and_covariance(n_states):
+def test_resampling_gives_each_world_its_share_to_within_one_draw_and_each_pair_its_mass():
     rng = np.random.default_rng(0)
-    backups, masses = rng.normal(size=(3, n_states, 20)), rng.dirichlet(np.full(60, 0.3)).reshape(3, 20)
-    points = np.hstack(list(backups))
-    draws = [draw_from_fit(backups, masses, rng) for _ in range(1000)]
-    assert draws[0].mean(1) == pytest.approx(points @ masses.ravel())
-    expected = np.cov(points, aweights=masses.ravel(), ddof=0)
-    assert np.mean([np.cov(draw) for draw in draws], axis=0) == pytest.approx(expected, abs=0.06)
+    names, masses = np.arange(60).reshape(3, 1, 20), rng.dirichlet(np.full(60, 0.3)).reshape(3, 20)
+    counts = np.array([np.bincount(resample(names, masses, rng)[0], minlength=60) for _ in range(2000)])
+    assert (abs(counts.reshape(-1, 3, 20).sum(2) - 20 * masses.sum(1)) < 1).all()
+    assert counts.mean(0) == pytest.approx(20 * masses.ravel(), abs=0.04)
+
+
+def test_the_posterior_has_the_spread_of_many_worlds_on_another_task():
+    env, rng, rows = gymnasium.make("FrozenLake-v1"), np.random.default_rng(0), []
+    state, ended = env.reset(seed=0)[0], True
+    for action in rng.integers(4, size=300).tolist():
+        following, reward, terminated, *_ = env.step(action)
+        rows.append((state, action, reward, following, terminated, ended))
+        state, ended = env.reset()[0] if terminated else following, terminated
+    policy, ratios = np.full((16, 4), 0.25), []
+    for seed in range(10):
+        model = BBI("MlpPolicy", env, horizon=30, seed=seed)
+        model.belief.update(Transitions(*map(np.array, zip(*rows, strict=True))))
+        truth = model.belief.sample(300, rng).evaluate(policy, model.gamma, model.horizon)[:, 0]
+        ratios.append(model.value_posterior(policy)[0].std() / truth.std())
+    assert 1 / 1.5 < np.mean(ratios) < 1.5
 
 
 def two_worlds():
@@ -35,10 +48,10 @@ def two_worlds():
     )
 
 
-@pytest.mark.parametrize(("sigma", "spread"), [(None, 4.0), (0.01, 13.37)])
+@pytest.mark.parametrize(("sigma", "spread"), [(None, 4.0), (0.01, 16.0)])
 def test_tying_values_to_worlds_keeps_uncertainty_that_the_mean_field_loses(sigma, spread):
-    # The true values are 16 and -16. Per stage the variance v grows by 1 if the reward is independent of the
-    # draw, and by 1 + 2 sqrt(2 v / pi) if it has the draw's sign.
+    # The true values are 16 and -16. The variance grows by only 1 a stage if the reward is independent of the
+    # draw.
     rng, first_action = np.random.default_rng(0), np.array([[1.0, 0.0]])
     plan = inferential_induction(two_worlds(), Mean(), 1.0, 16, 20_000, sigma, rng, first_action)
     assert plan.values.std() == pytest.approx(spread, rel=0.05)
