@@ -1,65 +1,103 @@
 """Calibration of the traffic posterior: how often its 90% intervals hold the truth, and how wide they are.
 
-    python benchmarks/traffic_posterior.py [SCENARIO] [--worlds 200]
+    python benchmarks/traffic_posterior.py [SCENARIO] [--worlds 400]
 
-Worlds are drawn from the prior. The ego is an ERSBI agent trained on the stock traffic, so it drives unlike
-the egos that the likelihood was fitted on.
+One ERSPG agent learns with its quick recipe. After each of its rollouts, its policy of the moment also drives
+as many episodes in each of many worlds from the prior, and its likelihood gives those worlds' posteriors.
 """
 
 import argparse
 
 import numpy as np
+import torch
+from stable_baselines3.common.callbacks import BaseCallback
 
-from drive_risk import ERSBI, make_vec_env
+from drive_risk import ERSPG, VehicleEncoder, make_vec_env
 from drive_risk.agents.beliefs import TrafficBelief, Transitions
 from drive_risk.envs.batch import Batch
-from drive_risk.wrappers import DrivingState
+from drive_risk.envs.scenario import load_scenario
 
-EPISODES = (1, 5, 20, 80)
-
-
-def train_driver(scenario):
-    env = DrivingState(make_vec_env(scenario, 256, n_threads=1))
-    prior = {"transition_prior": 0.5, "reward_prior": (0, 1, 3, 0.5)}
-    model = ERSBI("MlpPolicy", env, horizon=30, n_steps=40, belief_kwargs=prior, seed=10**9).learn(200_000)
-    return lambda obs: model.predict(env.encode(obs), deterministic=True)[0]
+EPISODES = (5, 20, 80)
 
 
-def drive(batch, driver, seeds, traffic):
-    """One episode in each slot -> (the slot of each step, the transitions)."""
-    slots, obs, steps = np.arange(batch.n), batch.reset(seeds=seeds, traffic=traffic), []
-    while len(slots):
-        actions = driver(obs)
-        step = batch.step(actions, slots)
-        steps.append(
-            (slots, obs, actions, step.reward, step.obs, step.terminated, np.full(len(slots), not steps))
-        )
-        slots, obs = slots[~step.terminated], step.obs[~step.terminated]
-    slots, *fields = (np.concatenate(field) for field in zip(*steps, strict=True))
-    return slots, Transitions(*fields)
+def learner(scenario, seed):
+    recipe = dict(load_scenario(scenario).recipes["erspg"]["quick"])
+    encoder = {
+        "features_extractor_class": VehicleEncoder,
+        "features_extractor_kwargs": recipe["encoder_kwargs"],
+    }
+    names = (
+        "beta",
+        "n_models",
+        "horizon",
+        "n_steps",
+        "gradient_steps",
+        "batch_size",
+        "n_epochs",
+        "gae_lambda",
+    )
+    env = make_vec_env(scenario, 4, n_threads=1)
+    model = ERSPG(
+        "MlpPolicy",
+        env,
+        policy_kwargs=recipe["policy_kwargs"] | encoder,
+        belief_kwargs={"n_threads": 1},
+        seed=seed,
+        **{name: recipe[name] for name in names},
+    )
+    env.seed(10**9 + 10**6 * seed)
+    return model
+
+
+class OtherWorlds(BaseCallback):
+    def __init__(self, scenario, count, seed):
+        super().__init__()
+        self.batch, self.rng = Batch(scenario, count, n_threads=1), np.random.default_rng(seed)
+        self.belief = TrafficBelief(self.batch.observation_space, self.batch.action_space, scenario)
+        self.truths = {name: self.rng.uniform(*bounds, count) for name, bounds in self.belief.ranges.items()}
+        self.prior, self.steps, self.episodes = self.belief.state_dict(), [], 0
+
+    def _on_step(self):
+        return self.episodes < EPISODES[-1]
+
+    def _on_rollout_end(self):
+        while self.episodes < min(self.model.belief.n_episodes, EPISODES[-1]):
+            self.episodes += 1
+            self.drive()
+            if self.episodes in EPISODES:
+                self.report()
+
+    def drive(self):
+        """One episode in each world."""
+        slots, first = np.arange(self.batch.n), len(self.steps)
+        obs = self.batch.reset(seeds=self.rng.integers(10**6, 10**8, len(slots)), traffic=self.truths)
+        while len(slots):
+            actions = self.model.predict(obs)[0]
+            step = self.batch.step(actions, slots)
+            starts = np.full(len(slots), len(self.steps) == first)
+            self.steps.append((slots, obs, actions, step.reward, step.obs, step.terminated, starts))
+            slots, obs = slots[~step.terminated], step.obs[~step.terminated]
+
+    def report(self):
+        found, truths = [], np.column_stack(list(self.truths.values()))
+        slots, *fields = (np.concatenate(field) for field in zip(*self.steps, strict=True))
+        for world in range(self.batch.n):
+            self.belief.load_state_dict(self.model.belief.state_dict() | self.prior)
+            self.belief.update(Transitions(*(field[slots == world] for field in fields)))
+            found.append(list(self.belief.intervals(0.9).values()))
+        low, high = np.moveaxis(found, -1, 0)
+        columns = zip(((low <= truths) & (truths <= high)).mean(0), (high - low).mean(0), strict=True)
+        cells = " | ".join(f"{share:.0%}, {width:.2g}" for share, width in columns)
+        print(f"| {self.episodes} | {cells} |", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scenario", nargs="?", default="intersection")
-    parser.add_argument("--worlds", type=int, default=200)
-    parser.add_argument("--seed", type=int, default=1_000_000)
-    args = parser.parse_args()
-    batch, rng = Batch(args.scenario, EPISODES[-1], n_threads=1), np.random.default_rng(args.seed)
-    belief = TrafficBelief(batch.observation_space, batch.action_space, args.scenario, n_threads=1)
-    prior, driver = belief.state_dict(), train_driver(args.scenario)
-    truths = np.column_stack([rng.uniform(*bounds, args.worlds) for bounds in belief.ranges.values()])
-    intervals = np.zeros((len(EPISODES), *truths.shape, 2))
-    for world, truth in enumerate(truths):
-        seeds = args.seed + world * batch.n + np.arange(batch.n)
-        slots, transitions = drive(batch, driver, seeds, dict(zip(belief.ranges, truth, strict=True)))
-        belief.load_state_dict(prior)
-        for i, (first, last) in enumerate(zip((0, *EPISODES), EPISODES, strict=False)):
-            belief.update(Transitions(*(field[(first <= slots) & (slots < last)] for field in transitions)))
-            intervals[i, world] = list(belief.intervals(0.9).values())
-    print(f"{args.scenario}, {args.worlds} worlds: {list(belief.ranges)}")
-    for episodes, (low, high) in zip(EPISODES, np.moveaxis(intervals, -1, 1), strict=True):
-        coverage = ((low <= truths) & (truths <= high)).mean(0)
-        print(
-            f"{episodes} episodes: coverage {coverage.round(2)}, mean width {(high - low).mean(0).round(3)}"
-        )
+    parser.add_argument("--worlds", type=int, default=400)
+    parser.add_argument("--seed", type=int, default=0)
+    given = parser.parse_args()
+    torch.set_num_threads(1)
+    worlds = OtherWorlds(given.scenario, given.worlds, given.seed)
+    print(f"| Episodes | {' | '.join(worlds.truths)} |")
+    learner(given.scenario, given.seed).learn(100_000, worlds)

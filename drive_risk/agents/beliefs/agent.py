@@ -3,7 +3,7 @@
 import sys
 import time
 from abc import abstractmethod
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -20,8 +20,6 @@ from drive_risk.errors import InputError
 from drive_risk.limits import check_count, check_share, check_version
 from drive_risk.risk import Entropic, Mean, RiskMeasure, RiskSpec, parse_risk
 
-FORMAT_VERSION = 1
-
 
 class BayesianAgent(BaseAlgorithm):
     """An SB3 algorithm that keeps a belief over worlds, and is sensitive to the risk of not knowing which.
@@ -36,6 +34,7 @@ class BayesianAgent(BaseAlgorithm):
     """
 
     belief: Belief
+    latest_format: ClassVar[int] = 1
 
     def __init__(
         self,
@@ -67,7 +66,7 @@ class BayesianAgent(BaseAlgorithm):
             support_multi_env=True,
             seed=seed,
         )
-        self.format_version = FORMAT_VERSION
+        self.format_version = self.latest_format
         self.beta = beta
         self.epistemic_risk = None if epistemic_risk is None else str(parse_risk(epistemic_risk))
         self.n_models = n_models
@@ -97,7 +96,8 @@ class BayesianAgent(BaseAlgorithm):
         """The actions to take in the real envs."""
 
     def _setup_model(self) -> None:
-        check_version("this model", self.format_version, FORMAT_VERSION)
+        check_version("this model", self.format_version, self.latest_format)
+        self.format_version = self.latest_format
         if not isinstance(self.action_space, spaces.Discrete):
             raise InputError(f"{type(self).__name__} needs Discrete actions, not {self.action_space}")
         for space in (self.observation_space, self.action_space):

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from inspect import signature
-from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -58,10 +58,7 @@ class Belief(ABC):
             setattr(self, name, state[name].cpu().numpy().copy())
 
 
-SomeBelief = TypeVar("SomeBelief", bound=Belief)
-
-
-def build_belief(kind: type[SomeBelief], *args: Any, **settings: Any) -> SomeBelief:
+def build_belief[SomeBelief: Belief](kind: type[SomeBelief], *args: Any, **settings: Any) -> SomeBelief:
     """Call the constructor, with a helpful error for a misspelt setting."""
     known = list(signature(kind).parameters)[len(args) :]
     for name in settings.keys() - known:

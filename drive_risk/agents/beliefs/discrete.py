@@ -38,7 +38,7 @@ class TabularModels:
     @classmethod
     def from_dense(
         cls, probabilities: np.ndarray, rewards: np.ndarray, start: np.ndarray, rng: np.random.Generator
-    ) -> "TabularModels":
+    ) -> TabularModels:
         """Build known worlds from `probabilities` [N, S, A, S + 1]."""
         blocks = [sparse.csr_array(world.reshape(-1, world.shape[-1])) for world in probabilities]
         return cls(sparse.block_diag(blocks, format="csr"), rewards, start, rng)

@@ -117,7 +117,7 @@ class GaussianProcessBelief(Belief):
         )
         return table[:, : self.layout.size], table[:, self.layout.size :]
 
-    def sample(self, n_models: int, rng: np.random.Generator) -> "GaussianProcessModels":
+    def sample(self, n_models: int, rng: np.random.Generator) -> GaussianProcessModels:
         if not len(self.starts):
             raise InputError("the GP belief has not seen an episode start, so it cannot imagine one")
         generator = torch.Generator().manual_seed(int(rng.integers(2**63)))

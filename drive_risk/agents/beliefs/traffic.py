@@ -4,19 +4,20 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import torch
 from gymnasium import spaces
 from scipy.special import softmax
 
 from drive_risk.agents.beliefs.base import Belief, Transitions, check_finite
 from drive_risk.agents.beliefs.traffic_features import describe_steps
 from drive_risk.agents.beliefs.traffic_likelihood import (
-    FIRST_SEED,
     Ranges,
     SyntheticLikelihood,
     parameter_values,
     polynomial,
     spread_parameters,
 )
+from drive_risk.agents.beliefs.traffic_simulations import FIRST_SEED, Driver, Simulations
 from drive_risk.envs.batch import Batch
 from drive_risk.envs.scenario import Scenario, ScenarioLike, load_scenario
 from drive_risk.envs.view import FEATURES
@@ -30,7 +31,8 @@ PRIOR_RANGES = {
     "arrival_rate": (0.5, 1.7),
 }
 N_CANDIDATES = 2**17
-TRUSTED_EPISODES = 30  # the fitted likelihood's own error is like the sampling error of this many
+TRUSTED_EPISODES = 25  # the fitted likelihood's own error is like the sampling error of this many
+REFIT_SHARE = 1 / 3  # of the real data that may be newer than the likelihood
 
 
 class TrafficBelief(Belief):
@@ -38,8 +40,10 @@ class TrafficBelief(Belief):
 
     :param scenario: gives the road, the reward and any parameter without a range.
     :param ranges: the bounds of a uniform prior, for each parameter to infer.
-    :param n_simulations: episodes from which the likelihood is learned, on first use.
+    :param n_simulations: episodes from which the likelihood is learned.
         `TRUSTED_EPISODES` was calibrated for the default.
+    :param driver: the policy that collects the data, as a function from observations to actions. It may
+        change between updates. Without it, the likelihood is that under a mix of scripted drivers.
     """
 
     learned = ("evidence", "circumstances", "exposure", "n_episodes")
@@ -52,6 +56,7 @@ class TrafficBelief(Belief):
         ranges: Ranges = PRIOR_RANGES,
         n_simulations: int = 8192,
         n_threads: int | None = None,
+        driver: Driver | None = None,
     ) -> None:
         self.scenario = load_scenario(
             Scenario.model_validate(scenario) if isinstance(scenario, dict) else scenario
@@ -66,6 +71,8 @@ class TrafficBelief(Belief):
             0.0 * total for total in self._totals(blank, blank)
         )
         self.n_episodes = np.zeros((), np.int64)
+        self.driver, self._fitted_exposure = driver, 0.0
+        self._likelihood: SyntheticLikelihood | None = None
 
     def _check_settings(self) -> None:
         if not self.scenario.viewed:
@@ -96,10 +103,31 @@ class TrafficBelief(Belief):
         self.circumstances += circumstances
         self.exposure += exposure
         self.n_episodes += transitions.starts.sum()
+        if self.driver and self._fitted_exposure < (1 - REFIT_SHARE) * self.exposure:
+            self._refit()
+
+    def _refit(self) -> SyntheticLikelihood:
+        """Each driver so far gets the share of the simulated episodes that it has of the real ones."""
+        share = 1 - self._fitted_exposure / float(self.exposure)
+        self._likelihood = self._simulations.refit(self.driver, share)
+        self._fitted_exposure = float(self.exposure)
+        return self._likelihood
+
+    def state_dict(self) -> dict[str, torch.Tensor]:
+        """With the likelihood, which the past drivers shaped."""
+        fit = self._likelihood._asdict() if self._likelihood else {}
+        return super().state_dict() | {name: torch.tensor(weights) for name, weights in fit.items()}
+
+    def load_state_dict(self, state: dict[str, torch.Tensor], strict: bool = True) -> None:
+        """Where `state` has no likelihood, one is fitted when it is needed."""
+        fit = {name: state[name].cpu().numpy() for name in SyntheticLikelihood._fields if name in state}
+        super().load_state_dict({name: value for name, value in state.items() if name not in fit})
+        self._likelihood = SyntheticLikelihood(**fit) if fit else None
+        self._fitted_exposure = float(self.exposure) if fit else 0.0
 
     @cached_property
-    def _likelihood(self) -> SyntheticLikelihood:
-        return SyntheticLikelihood(self._open(self.n_simulations), self.ranges)
+    def _simulations(self) -> Simulations:
+        return Simulations(self._open(self.n_simulations), self.ranges)
 
     @cached_property
     def _candidates(self) -> tuple[np.ndarray, np.ndarray]:
@@ -112,8 +140,8 @@ class TrafficBelief(Belief):
         if self.exposure > 0:
             # The likelihood's own error is shared by all episodes, so no amount of data averages it away.
             misfit = 1 + self.n_episodes / TRUSTED_EPISODES
-            exposure = float(self.exposure * misfit)
-            masses = softmax(self._likelihood.log_density(terms, self.evidence, self.circumstances, exposure))
+            exposure, likelihood = float(self.exposure * misfit), self._likelihood or self._refit()
+            masses = softmax(likelihood.log_density(terms, self.evidence, self.circumstances, exposure))
         return parameter_values(self.ranges, rng.choice(scaled, count, p=masses))
 
     def intervals(self, level: float = 0.9) -> dict[str, tuple[float, float]]:
@@ -123,7 +151,7 @@ class TrafficBelief(Belief):
         tails = [(1 - level) / 2, (1 + level) / 2]
         return {name: tuple(np.quantile(values, tails).tolist()) for name, values in draws.items()}
 
-    def sample(self, n_models: int, rng: np.random.Generator) -> "TrafficModels":
+    def sample(self, n_models: int, rng: np.random.Generator) -> TrafficModels:
         return TrafficModels(self, self.sample_parameters(n_models, rng), rng)
 
     def slots(self, count: int) -> Batch:

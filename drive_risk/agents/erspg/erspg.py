@@ -11,6 +11,7 @@ from stable_baselines3.common.utils import obs_as_tensor, update_learning_rate
 from drive_risk.agents.beliefs.agent import BayesianAgent
 from drive_risk.agents.beliefs.base import Observations
 from drive_risk.agents.beliefs.choice import choose_belief, make_belief
+from drive_risk.agents.beliefs.traffic import TrafficBelief
 from drive_risk.agents.erspg.imagination import Imagined, imagine
 from drive_risk.envs.rows import take_row
 from drive_risk.errors import InputError
@@ -43,6 +44,7 @@ class ERSPG(BayesianAgent):
         "MultiInputPolicy": MultiInputActorCriticPolicy,
     }
     policy: ActorCriticPolicy
+    latest_format: ClassVar[int] = 2  # a traffic belief of version 1 holds no likelihood
 
     def __init__(
         self,
@@ -95,6 +97,8 @@ class ERSPG(BayesianAgent):
             )
         spaces = (self.observation_space, self.action_space)
         self.belief = make_belief(self.belief_name, *spaces, self.belief_kwargs)
+        if isinstance(self.belief, TrafficBelief):
+            self.belief.driver = self._explore
         self.policy = self.policy_class(*spaces, self.lr_schedule, **self.policy_kwargs).to(self.device)  # type: ignore[assignment]
 
     def train(self) -> None:
