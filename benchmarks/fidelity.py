@@ -93,7 +93,7 @@ def replay(env, seed, first, steps):
     same, same_ending = close(env.reset(seed=seed)[0], first), True
     for _, action, theirs in steps:
         ours = env.step(action)
-        same &= all(map(close, ours, theirs))
+        same &= all(map(close, ours, theirs, strict=True))
         if ours[2:4] != theirs[2:4] or (any(ours[2:4]) and ours[4]["crashed"] != theirs[4]["crashed"]):
             same_ending = False
             break

@@ -153,7 +153,7 @@ def judge(env, seed, first, steps):
         restore(env.unwrapped.batch.highway_env(0), state)
         ours = env.step(action)
         alike = (
-            all(map(same_rows, ours[0], theirs[0]))
+            all(map(same_rows, ours[0], theirs[0], strict=True))
             and close(ours[1], theirs[1])
             and close(ours[4], theirs[4])
         )

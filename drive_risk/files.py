@@ -8,9 +8,9 @@ import sys
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from itertools import count
+from itertools import count, filterfalse
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
@@ -21,7 +21,6 @@ MAX_TOML_BYTES = 1_000_000
 MARKED_BYTES = 100_000
 FORMULA_STARTS = ("=", "+", "-", "@")
 _DEVICE = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\.|$)")  # on Windows, no file can be called so
-Document = TypeVar("Document", bound=BaseModel)
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -51,7 +50,9 @@ def _culprit(text: str, error: tomllib.TOMLDecodeError) -> str:
     )
 
 
-def read_document(path: Path, schema: type[Document], newest: int, what: str) -> Document:
+def read_document[Document: BaseModel](
+    path: Path, schema: type[Document], newest: int, what: str
+) -> Document:
     """Read a versioned JSON file that this package wrote. `what` says in errors what it should have been."""
     try:
         content = json.loads(path.read_bytes())
@@ -63,7 +64,7 @@ def read_document(path: Path, schema: type[Document], newest: int, what: str) ->
     return validated(schema, content, f"{path} is not {what}: ")
 
 
-def validated(schema: type[Document], values: Any, prefix: str = "") -> Document:
+def validated[Document: BaseModel](schema: type[Document], values: Any, prefix: str = "") -> Document:
     """`values` as a `schema`, or else an `InputError` with their first problem."""
     try:
         return schema.model_validate(values)
@@ -82,6 +83,11 @@ def check_format(path: Path, content: Any, newest: int) -> None:
 def numbered(folder: Path, stem: str, suffix: str = "") -> Iterator[Path]:
     """A name in `folder`, then the same with -2, -3 and so on."""
     return (folder / f"{stem}{'' if number == 1 else -number}{suffix}" for number in count(1))
+
+
+def unused(folder: Path, stem: str, suffix: str = "") -> Path:
+    """The first of the `numbered` names that nothing has yet."""
+    return next(filterfalse(os.path.lexists, numbered(folder, stem, suffix)))
 
 
 def slug(text: str) -> str:
@@ -105,11 +111,16 @@ def spreadsheet_text(text: str) -> str:
 
 
 def command_line(*words: str) -> str:
-    """A `drive-risk` command for the user to copy, quoted for this platform's shells."""
+    """A `drive-risk` command for the user to copy."""
+    return shell_words("drive-risk", *words)
+
+
+def shell_words(*words: str) -> str:
+    """Quoted for this platform's shells."""
     if sys.platform != "win32":
-        return shlex.join(["drive-risk", *words])
+        return shlex.join(words)
     quoted = (w if re.fullmatch(r"[\w+=:./\\-]+", w) else '"{}"'.format(w.replace('"', '""')) for w in words)
-    return " ".join(["drive-risk", *quoted])
+    return " ".join(quoted)
 
 
 def first_problem(error: ValidationError) -> str:

@@ -1,9 +1,8 @@
 """The `drive-risk` command. Each subcommand parses its arguments, calls one function and prints the result.
 
-A subcommand checks its names and files before it imports that function, which takes seconds.
+Slow imports are lazy, so that a subcommand checks its names and files before it waits seconds for them.
 """
 
-import atexit
 import gc
 import io
 import logging
@@ -52,9 +51,8 @@ def start(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line and return its exit status. A mistake is one line on stderr, and status 2."""
-    if arguments is None:  # this process is the command; collecting torch's objects is a third of a short one
+    if arguments is None:  # this process is the command; collecting torch's objects slows a short one
         gc.set_threshold(GC_THRESHOLD)
-        atexit.register(gc.freeze)
         sys.path.append(os.getcwd())  # for the module of a MODULE:ID
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -73,7 +73,7 @@ def variations(pairs: list[str] | None) -> dict[str, list[Any]] | None:
     for pair in pairs or ():
         key, _, text = (part.strip() for part in pair.partition("="))
         spaced = re.fullmatch(r"([-+.\de]+):([-+.\de]+):(\d+)", text)
-        listed = ",".join(spaced.groups()) if spaced else re.sub(r"(?<![\d.])\.(?=\d)", "0.", text)
+        listed = re.sub(r"(?<![\d.])\.(?=\d)", "0.", ",".join(spaced.groups()) if spaced else text)
         try:
             values = tomllib.loads(f"values = [{listed}]")["values"]
         except tomllib.TOMLDecodeError:

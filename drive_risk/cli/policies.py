@@ -14,14 +14,13 @@ from drive_risk.errors import InputError, unknown_name
 from drive_risk.limits import MAX_STACKED_FRAMES
 from drive_risk.runs.folder import RUN_FILE, check_empty, find_run, run_folder
 from drive_risk.runs.sources import Opening, Source
+lazy from drive_risk.envs.baselines import BASELINES, parse_baseline
 
 
 def find_policy(text: str) -> Source:
     """A baseline's name wins over a folder of that name, which `./` tells apart."""
     path, found = Path(text).expanduser(), find_run(text)
     if Path(text).name == text and path.suffix != ".zip":
-        from drive_risk.envs.baselines import BASELINES, parse_baseline
-
         if text.partition(":")[0] in BASELINES:
             parse_baseline(text)
             return Source(text)

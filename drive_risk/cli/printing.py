@@ -1,21 +1,23 @@
 """Results as tables and sentences for the terminal. Users' names are printed as plain text."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console, JustifyMethod
 from rich.table import Column, Table
+lazy import pandas as pd
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from drive_risk.envs.schema import WrittenScenario
-    from drive_risk.envs.verify import Agreement
-    from drive_risk.evaluation import Calibration, Comparison, Evaluation
-    from drive_risk.experiments.stress import StressResult
-    from drive_risk.experiments.studies.summary import Row
+from drive_risk.files import shell_words
+from drive_risk.runs.sources import Opening
+lazy from drive_risk.envs.schema import WrittenScenario
+lazy from drive_risk.envs.verify import Agreement
+lazy from drive_risk.evaluation import METRICS, Calibration, Comparison, Evaluation
+lazy from drive_risk.evaluation.aggregation import means_over_runs
+lazy from drive_risk.evaluation.formatting import shown, style
+lazy from drive_risk.experiments.stress import StressResult
+lazy from drive_risk.experiments.studies.summary import Row
 
 SHOWN = (
     "collision_rate",
@@ -45,12 +47,8 @@ def table(head: Sequence[str], rows: Iterable[Sequence[str]], justify: JustifyMe
     console.print(grid)
 
 
-def results(evaluations: Sequence["Evaluation"]) -> None:
+def results(evaluations: Sequence[Evaluation]) -> None:
     """A table per scenario. Of several training runs under one name, it shows the mean."""
-    from drive_risk.evaluation import METRICS
-    from drive_risk.evaluation.aggregation import means_over_runs
-    from drive_risk.evaluation.formatting import shown, style
-
     console = Console()
     narrow = console.is_terminal and console.width < WIDE
     wanted = [key for key in SHOWN if not (narrow and key == "mean_return")]
@@ -75,7 +73,7 @@ def results(evaluations: Sequence["Evaluation"]) -> None:
         print(*notes, "", sep="\n")
 
 
-def efforts(summary: Sequence["Row"]) -> None:
+def efforts(summary: Sequence[Row]) -> None:
     """What each setting of a study spent on training, where that is recorded."""
     rows = [
         [
@@ -90,7 +88,7 @@ def efforts(summary: Sequence["Row"]) -> None:
         print()
 
 
-def scenarios(presets: Sequence["WrittenScenario"]) -> None:
+def scenarios(presets: Sequence[WrittenScenario]) -> None:
     table(
         ["Preset", "Version", "Description"],
         ((s.name, str(s.version), s.description) for s in presets),
@@ -99,7 +97,7 @@ def scenarios(presets: Sequence["WrittenScenario"]) -> None:
     print("\nA TOML file of your own, or a highway-env id such as intersection-v0, works in the same places.")
 
 
-def episode(result: "Evaluation") -> None:
+def episode(result: Evaluation) -> None:
     row = result.episodes.iloc[0]
     kind = (
         f" ({row['collision_kind']}, at {row['impact_speed']:.1f} m/s)"
@@ -111,33 +109,32 @@ def episode(result: "Evaluation") -> None:
     )
 
 
-def comparison(found: "Comparison") -> None:
+def comparison(found: Comparison) -> None:
     _frame(found.table())
     print(*found.notes, "", found.verdict, sep="\n")
 
 
-def calibration(found: "Calibration") -> None:
+def calibration(found: Calibration, opening: Opening) -> None:
     _frame(found.table())
     print(f"\n{found.verdict}")
     if found.checks:
         print(f"Repeat this check with: --check-seed {found.check_seed}")
     if found.setting is not None:
-        options = (
-            "--shield --caution {caution:g}"
-            if "caution" in found.setting
-            else "--risk {aleatory}/{epistemic}"
-        )
-        print("Use it with:", options.format(**found.setting))
+        if "caution" in found.setting:
+            chosen = replace(opening, caution=found.setting["caution"])
+        else:
+            chosen = replace(opening, risk="{aleatory}/{epistemic}".format(**found.setting))
+        print("Use it with:", shell_words(*chosen.arguments))
 
 
-def stress(found: "StressResult") -> None:
+def stress(found: StressResult) -> None:
     print(found.verdict)
     if found.failures:
         print(f"\nThe likeliest of {len(found.failures):,} failures:")
         _frame(found.texts())
 
 
-def answer(texts: "pd.DataFrame", verdict: str, out: Path | None) -> None:
+def answer(texts: pd.DataFrame, verdict: str, out: Path | None) -> None:
     if len(texts):
         _frame(texts)
     print(f"\n{verdict}")
@@ -145,7 +142,7 @@ def answer(texts: "pd.DataFrame", verdict: str, out: Path | None) -> None:
         print(f"Report: {out / 'report.html'}")
 
 
-def agreement(found: "Agreement") -> None:
+def agreement(found: Agreement) -> None:
     print(f"Same outcome and length: {found.same_ending} of {found.episodes} episodes.")
     print(f"Same at every step: {found.same_throughout} of {found.episodes}.")
     if len(found.differing_seeds):
@@ -154,7 +151,7 @@ def agreement(found: "Agreement") -> None:
     print(found.verdict)
 
 
-def _frame(texts: "pd.DataFrame") -> None:
+def _frame(texts: pd.DataFrame) -> None:
     """Print a table of texts, with each interval beneath its value."""
     rows = ([name, *(cell.replace(" [", "\n[") for cell in cells)] for name, *cells in texts.itertuples())
     table(["", *texts.columns], rows)

@@ -15,6 +15,12 @@ from drive_risk.errors import InputError
 from drive_risk.files import command_line
 from drive_risk.limits import FINAL_SEED, MAX_EPISODES, check_fraction
 from drive_risk.runs.sources import Opening, split_risk
+lazy from drive_risk.envs.scenario import load_scenario
+lazy from drive_risk.envs.verify import verify as verify_engine
+lazy from drive_risk.evaluation.calibration import CALIBRATION_SEED
+lazy from drive_risk.experiments.evaluations import calibrate_policies, compare_policies, evaluate_policies
+lazy from drive_risk.experiments.failures import replay_policy
+lazy from drive_risk.runs.conditions import Conditions
 
 SIDE = f"{opt.POLICY} For several training seeds: a folder of runs, or a list with commas."
 
@@ -41,8 +47,6 @@ def evaluate(
     check_out(out, paper)
     sources, named = [find_policy(text) for text in dict.fromkeys(policies)], found_scenarios(*scenario or [])
     opening = replace(opening, risk=risk)
-    from drive_risk.experiments.evaluations import Conditions, evaluate_policies
-
     results = evaluate_policies(
         sources,
         named,
@@ -69,8 +73,6 @@ def scenarios(
         printing.scenarios([find_scenario(name) for name in preset_names()])
     else:
         find_scenario(scenario)
-        from drive_risk.envs.scenario import load_scenario
-
         print(load_scenario(scenario).model_dump_json(indent=2))
 
 
@@ -103,8 +105,6 @@ def replay(
     if failures is not None and (seed is not None or scenario is not None):
         raise InputError("a failure has its own seed and scenario; leave out --seed and --scenario")
     source, named, opening = find_policy(policy), found_scenarios(scenario), replace(opening, risk=risk)
-    from drive_risk.experiments.failures import replay_policy
-
     path, result = replay_policy(
         source,
         named,
@@ -136,8 +136,6 @@ def compare(
     """Test whether A or B collides less, on the same episodes."""
     check_fraction("confidence", confidence)
     sides, named = [(text, find_side(text)) for text in (a, b)], found_scenarios(scenario)
-    from drive_risk.experiments.evaluations import Conditions, compare_policies
-
     conditions = Conditions(episodes, seed, backend, threads, progress_bar=sys.stderr.isatty())
     found = compare_policies(sides, named, conditions, opening, confidence)
     if latex:
@@ -175,9 +173,6 @@ def calibrate(
     """
     sources, named = [find_policy(text) for text in dict.fromkeys(policies)], found_scenarios(scenario)
     settings = {"settings": [split_risk(text) for text in risk]} if risk else {}
-    from drive_risk.evaluation.calibration import CALIBRATION_SEED
-    from drive_risk.experiments.evaluations import Conditions, calibrate_policies
-
     found = calibrate_policies(
         sources,
         named,
@@ -188,7 +183,7 @@ def calibrate(
         check_seed=check_seed,
         **settings,
     )
-    printing.calibration(found)
+    printing.calibration(found, opening)
 
 
 def verify(
@@ -198,8 +193,6 @@ def verify(
 ) -> None:
     """Replay seeds on the engine, compiled or hybrid, and on highway-env. Exits with 1 if they disagree."""
     find_scenario(scenario)
-    from drive_risk.envs.verify import verify
-
-    agreement = verify(scenario, episodes=episodes, seed=seed)
+    agreement = verify_engine(scenario, episodes=episodes, seed=seed)
     printing.agreement(agreement)
     raise typer.Exit(0 if agreement.ok else 1)

@@ -14,6 +14,11 @@ from drive_risk.envs.scenario_files import find_scenario
 from drive_risk.files import command_line
 from drive_risk.limits import FINAL_SEED, MAX_EPISODES, MAX_THREADS, MAX_TRAINING_EPISODES
 from drive_risk.runs.sources import Opening
+lazy from drive_risk.envs.imports import foreign_imports
+lazy from drive_risk.experiments.failures import stress_policy
+lazy from drive_risk.experiments.signoff import Output, explain_policy, sweep_policy
+lazy from drive_risk.report.causes import cause_table
+lazy from drive_risk.runs.conditions import Conditions
 
 Out = Annotated[Path | None, opt.folder("Write a report and a table here.")]
 
@@ -52,8 +57,6 @@ def sweep(
     """Find where a policy breaks. Without --vary, tries the usual keys and ranks them by harm."""
     check_out(out, paper)
     source, named, varied = find_policy(policy), found_scenarios(scenario), opt.variations(vary)
-    from drive_risk.experiments.signoff import Conditions, Output, sweep_policy
-
     found = sweep_policy(
         *(source, named, Conditions(episodes, seed, backend, threads, sys.stderr.isatty())),
         *(replace(opening, risk=risk), Output(out, paper, command_line(*context.obj))),
@@ -84,9 +87,6 @@ def explain(
     """Evaluate a policy, and find out which of its collisions it could have avoided."""
     check_out(out, paper)
     source, named, opening = find_policy(policy), found_scenarios(scenario), replace(opening, risk=risk)
-    from drive_risk.experiments.signoff import Conditions, Output, explain_policy
-    from drive_risk.report.causes import cause_table
-
     conditions = Conditions(episodes, seed, backend, threads, sys.stderr.isatty())
     result, explained = explain_policy(
         source, named, conditions, opening, Output(out, paper, command_line(*context.obj)), limit
@@ -121,9 +121,6 @@ def stress(
     """Find a policy's rare crashes and estimate their rate."""
     check_out(report, None)
     source, named, opening = find_policy(policy), found_scenarios(scenario), replace(opening, risk=risk)
-    from drive_risk.envs.imports import foreign_imports
-    from drive_risk.experiments.failures import Conditions, Output, stress_policy
-
     foreign = any(foreign_imports(find_scenario(name)) for name in named)  # the failures will name them too
     conditions = Conditions(episodes, seed, backend, threads, progress_bar=sys.stderr.isatty())
     output = Output(report, None, command_line(*context.obj))

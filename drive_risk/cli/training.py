@@ -17,6 +17,14 @@ from drive_risk.runs.catalogue import AGENTS
 from drive_risk.runs.folder import RUN_FILE, choose_folder
 from drive_risk.runs.recipes import RECIPES, check_values
 from drive_risk.tables import unflatten
+lazy from drive_risk.envs.imports import foreign_imports
+lazy from drive_risk.experiments.guardians import make_guardian
+lazy from drive_risk.experiments.studies.benchmark import benchmark as run_study
+lazy from drive_risk.runs.conditions import Conditions
+lazy from drive_risk.runs.plan import plan, replan
+lazy from drive_risk.runs.run_file import read_run
+lazy from drive_risk.runs.training import complete
+lazy from drive_risk.runs.zoo import launch
 
 INTERRUPTED = 130  # the shell's status for Ctrl-C
 
@@ -66,11 +74,6 @@ def train(
     check_values(unflatten(changes))
     folder = choose_folder(out, scenario, agent or "sentinel", seed or 0, resume)
     found = None if resume else find_scenario(scenario)
-    from drive_risk.envs.imports import foreign_imports
-    from drive_risk.runs.plan import plan, replan
-    from drive_risk.runs.run_file import read_run
-    from drive_risk.runs.training import complete
-
     # Asked before the plan imports them: the commands that are suggested below run in a new process.
     trusting = ["--trust"] if foreign_imports(found or read_run(folder, trust=True).scenario) else []
     planned = replan(folder, scenario, trust=trust, **request) if resume else plan(scenario, **request)
@@ -107,8 +110,6 @@ def shield(
 ) -> None:
     """Train a shield's guardian for a road, action set or frequency that no shipped one fits."""
     name = slug(find_scenario(scenario).name)
-    from drive_risk.experiments.guardians import Conditions, make_guardian
-
     conditions = Conditions(episodes, n_threads=threads, progress_bar=sys.stderr.isatty())
     path, results = make_guardian(scenario, out, name, steps, seed, conditions)
     printing.results(results)
@@ -134,9 +135,7 @@ def benchmark(
     if workers is not None and scheduler is not None:
         raise InputError("--workers is for this machine; a cluster has its own workers")
     described = read_study(study)
-    from drive_risk.experiments.studies import benchmark
-
-    done = benchmark.benchmark(
+    done = run_study(
         described,
         study,
         out,
@@ -163,6 +162,4 @@ def zoo(
     ] = None,
 ) -> None:
     """Run an rl_zoo3 script with our agents and batched envs."""
-    from drive_risk.runs.zoo import launch
-
     launch(script, arguments or [])

@@ -24,7 +24,7 @@ def parse_baseline(text: str) -> tuple[str, float]:
     return name, float(gap or 1)
 
 
-def make_baseline(name: str, batch: "Batch") -> Callable[[np.ndarray], np.ndarray]:
+def make_baseline(name: str, batch: Batch) -> Callable[[np.ndarray], np.ndarray]:
     """The named driver for the batch's scenario. `rule-based:1.5` scales that driver's margins by 1.5."""
     name, gap = parse_baseline(name)
     if not (batch.road.drivers and batch.road.driver_actions <= set(batch.action_names)):

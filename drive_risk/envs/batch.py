@@ -105,10 +105,6 @@ class Batch:
         return self._sim.name
 
     @property
-    def senses_exactly(self) -> bool:
-        return self._sensors is None
-
-    @property
     def state(self) -> State:
         """All that the episodes' futures depend on, hidden or not. These are the live arrays."""
         return self._sim.state
@@ -277,12 +273,12 @@ class Batch:
         twin._open(scenario, blueprint, sim)
         return twin
 
-    def take_over(self, earlier: "Batch", slot: int) -> None:
+    def take_over(self, earlier: Batch, slot: int) -> None:
         """Have a slot go on with its random streams, and a user's env with all that it holds."""
         self.state.slots["key"][slot] = earlier.state.slots["key"][slot]
         self._sim.take_over(earlier._sim, slot)
 
-    def shares_envs(self, other: "Batch") -> bool:
+    def shares_envs(self, other: Batch) -> bool:
         return self.state is other.state
 
     def lanes(self) -> list[tuple[np.ndarray, float]]:

@@ -36,7 +36,7 @@ class VecEvents(Protocol):
 class _EnvByEnv:
     """The batched protocol over a VecEnv of separate envs, such as `DummyVecEnv` or `SubprocVecEnv`."""
 
-    def __init__(self, venv: "VecEnv") -> None:
+    def __init__(self, venv: VecEnv) -> None:
         self._venv = venv
         self.n_outcomes = int(venv.get_attr("n_outcomes", 0)[0])
 
@@ -50,7 +50,7 @@ class _EnvByEnv:
         return [self._venv.env_method(method, value, indices=i)[0] for i, value in enumerate(values)]
 
 
-def vec_events(venv: "VecEnv") -> VecEvents | None:
+def vec_events(venv: VecEnv) -> VecEvents | None:
     """Find the protocol on a VecEnv, under any wrappers. None if its steps have no choice of event."""
     found: VecEvents
     if hasattr(venv, "impose_outcome"):

@@ -151,7 +151,7 @@ class WrittenScenario(Table):
     disturbances: DisturbanceTable = DisturbanceTable()
     recipes: dict[str, dict[str, dict[str, Any]]] = {}
 
-    def same_episodes(self, other: "WrittenScenario") -> bool:
+    def same_episodes(self, other: WrittenScenario) -> bool:
         """Whether both are one scenario, but for the description and the recipes."""
         aside = {"description", "recipes"}
         return self.model_dump(exclude=aside) == other.model_dump(exclude=aside)

@@ -33,7 +33,7 @@ class Sighting(NamedTuple):
     state: State
     slots: np.ndarray
 
-    def alone(self) -> "Sighting":
+    def alone(self) -> Sighting:
         """A copy of a lone ego's, with nothing of the other slots or of the drivers."""
         return self._replace(state=_stacked([self]), slots=np.zeros(1, np.int64))
 
@@ -63,7 +63,7 @@ def setting_of(source: Any) -> Setting:
         raise InputError(f"a shield needs highway-env's traffic, which {type(source).__name__} does not have")
     scenario = batch.scenario
     sight = scenario.observation.sight if scenario.viewed else math.inf
-    return Setting(_course_of(batch.blueprint.sample), sight, batch.senses_exactly)
+    return Setting(_course_of(batch.blueprint.sample), sight, scenario.sensing.exact)
 
 
 def sighting_in(batch: Batch, slots: np.ndarray | None) -> Sighting:

@@ -48,7 +48,7 @@ def installed_versions() -> dict[str, str]:
     return {"drive-risk": __version__} | {name: version(name) for name in LIBRARIES}
 
 
-def _metric(compute: Callable[["Evaluation"], Estimate]) -> Any:
+def _metric(compute: Callable[[Evaluation], Estimate]) -> Any:
     """A property that is NaN, and never a reassuring 0, where the env did not show what it needs."""
     unknown = Estimate(math.nan, math.nan, math.nan, note="not measured in this env")
     return property(
@@ -94,11 +94,11 @@ class Evaluation:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"env": None}  # a live env, or a lambda, cannot be pickled
 
-    def at(self, confidence: float) -> "Evaluation":
+    def at(self, confidence: float) -> Evaluation:
         """The same episodes, with intervals at another confidence."""
         return replace(self, confidence=confidence)
 
-    def same_task(self, other: "Evaluation") -> bool:
+    def same_task(self, other: Evaluation) -> bool:
         """Whether both faced the same traffic and reward. Their observations may differ."""
         ours, theirs = self.origin or _NO_ORIGIN, other.origin or _NO_ORIGIN
         if (ours.altered or theirs.altered) and ours.wrappers != theirs.wrappers:
@@ -314,7 +314,7 @@ class Evaluation:
         storage.write(Path(folder), self.describe(), self.episodes)
 
     @classmethod
-    def load(cls, folder: str | Path, *, trust: bool = False) -> "Evaluation":
+    def load(cls, folder: str | Path, *, trust: bool = False) -> Evaluation:
         """Read what `save` wrote. The figures are computed again from the episodes.
 
         A scenario that names other people's modules needs `trust`, since a report would import them.

@@ -46,7 +46,7 @@ class Stage:
     scenario: Scenario | None
     origin: Origin | None = None
 
-    def guarded(self, guard: Guard | None, *, masks: bool) -> "Stage":
+    def guarded(self, guard: Guard | None, *, masks: bool) -> Stage:
         """Put `guard`, if any, before the innermost envs. With `masks`, its own narrow those of the env."""
         if guard is not None:
             if isinstance(self.base, VecSlots):

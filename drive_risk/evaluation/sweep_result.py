@@ -181,7 +181,7 @@ class Sweep:
             for axis, side in product(range(passed.ndim), range(2)):
                 wider = ends.copy()
                 wider[side, axis] = np.clip(ends[side, axis] + 2 * side - 1, 0, passed.shape[axis])
-                if (wider != ends).any() and passed[tuple(map(slice, *wider))].all():
+                if (wider != ends).any() and passed[tuple(map(slice, *wider, strict=True))].all():
                     ends, grown = wider, True
         return {
             key: (values[a], values[b - 1]) for (key, values), a, b in zip(axes.items(), *ends, strict=True)

@@ -1,7 +1,5 @@
 """Find a policy's failures under stress, keep them in a file, and replay one of them or any seed."""
 
-import os
-from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +14,7 @@ from drive_risk.experiments.explanation import explain
 from drive_risk.experiments.policies import open_policy
 from drive_risk.experiments.signoff import Output
 from drive_risk.experiments.stress import StressResult, stress
-from drive_risk.files import numbered, read_document, replacing, slug
+from drive_risk.files import read_document, replacing, slug, unused
 from drive_risk.limits import FINAL_SEED
 from drive_risk.report import write_replay
 from drive_risk.runs.conditions import Conditions
@@ -143,7 +141,5 @@ def _worst_seed(source: Source, scenario: Scenario, trust: bool) -> int:
 def _new_file(source: Source, stem: str, suffix: str) -> Path:
     """A name that no file has yet, in the user's run folder or else in the working directory."""
     if source.path and source.path.is_dir() and not is_pretrained(source.path):
-        names = numbered(source.path, stem, suffix)
-    else:
-        names = numbered(Path(), f"{slug(Path(source.name).name.removesuffix('.zip'))}-{stem}", suffix)
-    return next(filterfalse(os.path.lexists, names))
+        return unused(source.path, stem, suffix)
+    return unused(Path(), f"{slug(Path(source.name).name.removesuffix('.zip'))}-{stem}", suffix)

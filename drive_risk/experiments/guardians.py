@@ -1,8 +1,5 @@
 """Train a guardian, store it, and show what it does for two careless drivers."""
 
-import os
-from dataclasses import replace
-from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +8,12 @@ from stable_baselines3.common.callbacks import ConvertCallback
 
 from drive_risk.envs.scenario import load_scenario
 from drive_risk.evaluation import Evaluation
-from drive_risk.files import numbered
+from drive_risk.files import unused
 from drive_risk.progress import counting
 from drive_risk.runs.conditions import Conditions
 from drive_risk.shield import shielded, train_guardian
 from drive_risk.shield.guardian import SUFFIX, read_guardian
 from drive_risk.shield.training import default_steps
-
-CHECKED_SHARE = 5  # by default, a fifth of a reported evaluation's episodes
 
 
 def make_guardian(
@@ -34,10 +29,9 @@ def make_guardian(
         guardian = train_guardian(
             scenario, steps=steps, seed=seed, n_threads=conditions.n_threads, callback=callback
         )
-    path = out or next(filterfalse(os.path.lexists, numbered(Path(), name, SUFFIX)))
+    path = out or unused(Path(), name, SUFFIX)
     guardian.save(path)
-    episodes = conditions.episodes or conditions.on(scenario).episodes // CHECKED_SHARE
-    conditions, results = replace(conditions, episodes=episodes), []
+    conditions, results = conditions.brief(scenario), []
     for title, driver in careless_drivers(guardian.design.course.actions).items():
         results.append(conditions.evaluate(driver, scenario, title))
         results.append(

@@ -1,6 +1,5 @@
 """Sweep and explain a policy that is named as on the command line, and write what was found."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,8 +15,6 @@ from drive_risk.runs.conditions import Conditions, audit_steps
 from drive_risk.runs.folder import REPORT_FILE, check_empty, writing
 from drive_risk.runs.policies import choose_scenario
 from drive_risk.runs.sources import Opening, Source
-
-POINT_SHARE = 5  # by default, a point gets a fifth of an evaluation's episodes
 
 
 class Output(NamedTuple):
@@ -53,8 +50,7 @@ def sweep_policy(
     """`options` are those of `sweep`."""
     scenario = choose_scenario([source], named, opening.trust)
     policy, name = open_policy(source, scenario, opening), opening.title(source)
-    episodes = conditions.episodes or conditions.on(scenario).episodes // POINT_SHARE
-    conditions = replace(conditions, episodes=episodes)
+    conditions = conditions.brief(scenario)
     found = sweep(policy, scenario, name=name, **vars(conditions), **options)
     if output.folder is not None:
         usual = found.evaluations[0] if found.is_survey else conditions.evaluate(policy, scenario, name)

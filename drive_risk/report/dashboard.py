@@ -27,7 +27,7 @@ class Outlook(NamedTuple):
     scores: np.ndarray  # [actions]; the model takes the action with the highest
 
     @classmethod
-    def of(cls, model: Any, observation: Any) -> "Outlook":
+    def of(cls, model: Any, observation: Any) -> Outlook:
         """Ask a model such as Sentinel about a batch of one observation."""
         atoms, probs = model.return_distribution(observation)
         return cls(atoms, probs[0], model.action_risks(observation).score[0])

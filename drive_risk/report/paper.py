@@ -1,8 +1,6 @@
 """A report's tables as LaTeX, and its charts as files of their own."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import filterfalse
 from pathlib import Path
 
 import pandas as pd
@@ -10,7 +8,7 @@ import pandas as pd
 from drive_risk.evaluation import Sweep
 from drive_risk.evaluation.formatting import FIGURES, style
 from drive_risk.evaluation.latex import latex_table
-from drive_risk.files import numbered, slug
+from drive_risk.files import slug, unused
 from drive_risk.report import charts, figures, scenes
 from drive_risk.report.causes import cause_table
 from drive_risk.report.entries import Section
@@ -35,11 +33,11 @@ def write_paper(
     explanations: Mapping[str, pd.DataFrame],
 ) -> None:
     """Into a new folder beside the page, so that a table that somebody has edited is never replaced."""
-    folder = next(filterfalse(os.path.lexists, numbered(page.parent, f"{page.stem}-paper")))
+    folder = unused(page.parent, f"{page.stem}-paper")
     folder.mkdir()
 
     def write(name: str, suffix: str, content: bytes) -> None:
-        next(filterfalse(Path.exists, numbered(folder, slug(name), f".{suffix}"))).write_bytes(content)
+        unused(folder, slug(name), f".{suffix}").write_bytes(content)
 
     def draw(prefix: str, made: Iterator[tuple[str, figures.Figure]]) -> None:
         for name, figure in made:

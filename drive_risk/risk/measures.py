@@ -18,7 +18,7 @@ from drive_risk.errors import InputError
 EVAR_LOG_BOUND = 30.0
 EVAR_HALVINGS = 32
 
-MEASURES: dict[str, type["RiskMeasure"]] = {}  # every subclass, by its name in lower case
+MEASURES: dict[str, type[RiskMeasure]] = {}  # every subclass, by its name in lower case
 
 
 def _widest(tensor: Tensor) -> torch.dtype:

@@ -15,6 +15,7 @@ from drive_risk.runs.recipes import SIZES
 from drive_risk.sim.backends import choose_backend
 
 MAX_AUDIT_STEPS = 400
+BRIEF_SHARE = 5
 SWEPT_SHARE = 40  # each point of a report's sweep gets a fortieth of the evaluation's episodes, ...
 LEAST_SWEPT = 20  # ... if that is at least this many
 
@@ -29,10 +30,14 @@ class Conditions:
     n_threads: int | None = None
     progress_bar: bool = False
 
-    def on(self, scenario: Scenario) -> "Conditions":
+    def on(self, scenario: Scenario) -> Conditions:
         """These conditions, with the backend and the number of episodes that they come to on `scenario`."""
         backend = choose_backend(scenario.blueprint(), self.backend)
         return replace(self, backend=backend, episodes=self.episodes or SIZES[backend].episodes)
+
+    def brief(self, scenario: Scenario) -> Conditions:
+        """For one of many evaluations: unless `episodes` is given, a fifth of the usual number."""
+        return replace(self, episodes=self.episodes or self.on(scenario).episodes // BRIEF_SHARE)
 
     def evaluate(self, policy: Any, scenario: Scenario, name: str) -> Evaluation:
         return evaluate(policy, scenario, name=name, **vars(self if self.episodes else self.on(scenario)))

@@ -19,7 +19,7 @@ class Effort(BaseModel):
     episodes: int
     collisions: int
 
-    def __add__(self, other: "Effort") -> "Effort":
+    def __add__(self, other: Effort) -> Effort:
         return Effort(**{key: value + getattr(other, key) for key, value in self if key != "format_version"})
 
 

@@ -32,7 +32,7 @@ class Plan(NamedTuple):
     recipe: Recipe
     training_scenario: Scenario
 
-    def with_run(self, **changes: Any) -> "Plan":
+    def with_run(self, **changes: Any) -> Plan:
         """The same plan with another seed, or other entries that bear on neither recipe nor scenario."""
         return self._replace(run=self.run.model_copy(update=changes))
 

@@ -57,7 +57,7 @@ class Opening:
         words = [
             word for option, value in valued.items() if value is not None for word in (option, str(value))
         ]
-        return words + ["--shield"] * self.shield + ["--trust"] * self.trust
+        return ["--shield"] * self.shield + words + ["--trust"] * self.trust
 
 
 def split_risk(text: str) -> tuple[str, str]:

@@ -2,7 +2,9 @@
 
 from contextlib import closing
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from stable_baselines3.common.base_class import BaseAlgorithm
 
 import drive_risk.report
 from drive_risk.errors import InputError
@@ -45,10 +47,15 @@ def complete(
     run = plan.run
     conditions = Conditions(run.episodes, backend=run.backend, n_threads=n_threads, progress_bar=progress_bar)
     stored = read_run(folder, trust=True) if resume else None
+    found = checkpoints.latest(folder, run) if resume else None
     if run == stored and (folder / REPORT_FILE).exists():
         results = [Evaluation.load(folder), *conditions.baseline_results(run.scenario)]
+        if paper and found:
+            check_report(folder)
+            model = checkpoints.load(folder, device=device, trust=True)
+            with writing(folder):
+                _write_report(folder, run, model, found[1].history, results, conditions, paper)
         return Trained(results, ["The run was already finished; ask for more --steps to go on."])
-    found = checkpoints.latest(folder, run) if resume else None
     if found and stored and stored.recipe["steps"] != plan.recipe.steps < found[1].steps:
         raise InputError(
             f"cannot resume with {plan.recipe.steps:,} steps: {folder} has made {found[1].steps:,}"
@@ -76,21 +83,34 @@ def complete(
         results[0].save(folder)
         if report:
             results += conditions.baseline_results(run.scenario)
-            sweeps = conditions.short_sweeps(model, run.scenario, run.agent)
-            notes += [sweep.verdict for sweep in sweeps]
-            drive_risk.report.write_report(
-                folder / REPORT_FILE,
-                results,
-                policies={run.agent: model},
-                curves={run.agent: history},
-                sweeps=sweeps,
-                paper=paper,
-                settings=plan.run.model_dump(mode="json", exclude={"scenario", "versions", "overrides"}),
-                command=run.command,
-                audit_steps=audit_steps(run.episodes),
-                progress_bar=progress_bar,
-            )
+            notes += _write_report(folder, plan.run, model, history, results, conditions, paper)
     return Trained(results, notes)
+
+
+def _write_report(
+    folder: Path,
+    run: Run,
+    model: BaseAlgorithm,
+    history: list[Any],
+    results: list[Evaluation],
+    conditions: Conditions,
+    paper: str | None,
+) -> list[str]:
+    """Returns the verdicts of its sweeps."""
+    sweeps = conditions.short_sweeps(model, run.scenario, run.agent)
+    drive_risk.report.write_report(
+        folder / REPORT_FILE,
+        results,
+        policies={run.agent: model},
+        curves={run.agent: history},
+        sweeps=sweeps,
+        paper=paper,
+        settings=run.model_dump(mode="json", exclude={"scenario", "versions", "overrides"}),
+        command=run.command,
+        audit_steps=audit_steps(run.episodes),
+        progress_bar=conditions.progress_bar,
+    )
+    return [sweep.verdict for sweep in sweeps]
 
 
 def check_report(folder: Path) -> None:

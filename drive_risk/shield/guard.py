@@ -40,7 +40,7 @@ class ShieldGuard:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_judges": {}}
 
-    def at(self, caution: float) -> "ShieldGuard":
+    def at(self, caution: float) -> ShieldGuard:
         twin = copy(self)
         twin.caution = caution
         return twin

@@ -14,7 +14,7 @@ CAUTIONS = (0.1, 0.3, 1.0, 3.0, 10.0)  # that `calibrate` tries
 class Shielded(Guarded):
     guard: ShieldGuard
 
-    def candidates(self) -> dict[str, tuple["Shielded", dict[str, Any]]]:
+    def candidates(self) -> dict[str, tuple[Shielded, dict[str, Any]]]:
         """For `calibrate`: the same policy at each of `CAUTIONS`, with the arguments that give it."""
         return {
             f"caution {caution:g}": (Shielded(self.policy, self.guard.at(caution)), {"caution": caution})

@@ -129,18 +129,21 @@ class VecShield(Guarding, VecEnvWrapper):
             raise InputError(f"VecShield cannot see the traffic in a {type(self._base).__name__}")
         for setting in settings:
             self.guard.fit(setting)
+        self._steps = np.full(self.num_envs, np.inf)  # of each episode at its last decision, if it had one
 
     def reset(self) -> VecEnvObs:
+        self._steps[:] = np.inf
         return self.venv.reset()
 
     def step_async(self, actions: np.ndarray) -> None:
         wanted = valid_actions(actions, self.action_space, self.num_envs)
-        self._applied = self._judge(lambda sighting, envs: self.guard.decide(sighting, wanted[envs]))
+        self._applied = self._judge(lambda sighting, envs: self._decide(sighting, envs, wanted))
         self._overridden = self._applied != wanted
         self.venv.step_async(self._applied)
 
     def step_wait(self) -> VecEnvStepReturn:
         obs, rewards, dones, infos = self.venv.step_wait()
+        self._steps[dones] = np.inf
         for info, overridden, applied in zip(
             infos, self._overridden.tolist(), self._applied.tolist(), strict=True
         ):
@@ -159,6 +162,13 @@ class VecShield(Guarding, VecEnvWrapper):
         if method_name != MASKS:
             return self.venv.env_method(method_name, *args, indices=indices, **kwargs)
         return list(self.action_masks()[list(self._get_indices(indices))])
+
+    def _decide(self, sighting: Sighting, envs: Any, wanted: np.ndarray) -> np.ndarray:
+        steps = sighting.state.slots["steps"][sighting.slots]
+        if (steps > self._steps[envs] + 1).any():
+            raise InputError(MISPLACED)
+        self._steps[envs] = steps
+        return self.guard.decide(sighting, wanted[envs])
 
     def _ask_each(self, method: str) -> list[Any]:
         return self._call(method, dict.fromkeys(range(self.num_envs), ()))

@@ -48,7 +48,7 @@ class Blueprint:
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "_sample"} | {"_earlier": None}
 
-    def succeed(self, earlier: "Blueprint") -> None:
+    def succeed(self, earlier: Blueprint) -> None:
         """Take the sample from that of another config, so that a user's constructor does not run again."""
         self._earlier = None if is_shipped(self.env_class) else earlier.sample
 

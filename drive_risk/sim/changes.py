@@ -79,6 +79,7 @@ def _class_changes(cls: type) -> tuple[frozenset[str], frozenset[str]]:
     pairs = [(vars(c), _shipped_members(c)) for c in cls.__mro__[:-1]]
     inherited = {name: value for _, shipped in pairs[::-1] for name, value in shipped.items()}
     members = {name for name, value in inherited.items() if name.isupper() or _code(value)}
+    members.discard("__annotate_func__")  # which Python gives to any class with annotated attributes
     changed = {
         name
         for own, shipped in pairs

@@ -20,7 +20,7 @@ class Course(NamedTuple):
         bool  # drivers look past their lane's end, and so drive quite otherwise
     )
 
-    def differences(self, other: "Course") -> list[str]:
+    def differences(self, other: Course) -> list[str]:
         """A phrase for each way in which `other` is not this course."""
         return [
             "other lanes" if name == "lanes" else f"{name} {theirs} in place of {own}"

@@ -27,7 +27,7 @@ class State:
     cars: np.ndarray
     past: np.ndarray = field(default_factory=NO_PAST.copy)
 
-    def take(self, chosen: np.ndarray) -> "State":
+    def take(self, chosen: np.ndarray) -> State:
         past = self.past.take(chosen, axis=0) if len(self.past) else self.past
         return State(self.slots_of(chosen), self.cars.take(chosen, axis=0), past)
 

@@ -78,7 +78,7 @@ class Traffic(ABC):
         """Traffic of another config that shares these slots' envs; None where no class runs."""
         return None
 
-    def take_over(self, earlier: "Traffic", slot: int) -> None:
+    def take_over(self, earlier: Traffic, slot: int) -> None:
         """Let a slot's next episode follow on from its last one in `earlier`."""
         self.state.slots["stream"][slot] = stream_of(earlier.generator(slot).bit_generator)
 

@@ -8,7 +8,7 @@ reach: b at the start, then (b - r) / gamma after each reward. The outer one is 
 
 from collections.abc import Callable
 from copy import copy
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -23,7 +23,6 @@ from drive_risk.risk import CVaR, VaR
 
 Observation = np.ndarray | dict[str, np.ndarray]
 Observer = Callable[[Observation, np.ndarray, np.ndarray, np.ndarray], Observation]
-Numbers = TypeVar("Numbers", np.ndarray, Tensor)
 
 FORMAT_VERSION = 1
 KEY = "threshold"
@@ -48,7 +47,7 @@ ANNEALING_EPISODES = 500
 LEAD = 20
 
 
-def utility(returns: Numbers, threshold: Numbers) -> Numbers:
+def utility[Numbers: (np.ndarray, Tensor)](returns: Numbers, threshold: Numbers) -> Numbers:
     """-(b - G)+, whose expectation the inner problem maximises, with the tie-break."""
     return (returns - threshold).clip(max=0) + TIE_BREAK * returns
 

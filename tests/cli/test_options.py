@@ -102,3 +102,7 @@ def test_suggested_commands_and_file_names_suit_windows(monkeypatch):
     monkeypatch.setattr(sys, "platform", "win32")
     assert command_line(*words) == r'drive-risk replay runs\first "my runs\a&b"'
     assert [slug(name) for name in ("aux", "NUL.x", "auxiliary")] == ["_aux", "_NUL.x", "auxiliary"]
+
+
+def test_a_range_to_vary_may_leave_out_the_zero_before_its_point():
+    assert options.variations(["traffic.speed=.5:1:3"]) == {"traffic.speed": [0.5, 0.75, 1.0]}

@@ -60,9 +60,11 @@ def test_each_shipped_agent_is_small_plain_and_better_than_the_rule_based_driver
     ours, theirs = (evaluate(p, scenario, episodes=600) for p in (load(f"pretrained:{name}"), "rule-based"))
     # Per success, since in the classic intersection's 13 s the scripted driver mostly waits.
     per_success = [result.collision_rate.value / result.success_rate.value for result in (ours, theirs)]
-    flawless = ours.success_rate.value == 1  # as both are on the ramp
-    assert flawless or per_success[0] < per_success[1]
-    assert flawless or ours.success_rate.value > theirs.success_rate.value
+    if name == "merge":  # where both are flawless
+        assert ours.success_rate.value == 1
+    else:
+        assert per_success[0] < per_success[1]
+        assert ours.success_rate.value > theirs.success_rate.value
     if name in ("intersection", "overtaking", "highway"):
         assert ours.collision_rate.value < theirs.collision_rate.value
     assert ours.mean_return.value > theirs.mean_return.value

@@ -24,7 +24,6 @@ def test_shield_trains_a_guardian_for_another_frequency_and_replaces_no_other_fi
     assert "shielded flat out" in cli("shield quick.toml --steps 200 --episodes 5").out
     cli("shield quick.toml --steps 16 --episodes 1")
     assert sorted(path.name for path in Path().glob("*.guardian")) == ["quick-2.guardian", "quick.guardian"]
-    assert (
-        "Steps overridden"
-        in cli("evaluate reckless --scenario quick.toml --guardian quick.guardian --episodes 5").out
-    )
+    line = "reckless --scenario quick.toml --guardian quick.guardian --episodes 5"
+    assert "Steps overridden" in cli(f"evaluate {line}").out
+    assert "--guardian quick.guardian" in cli(f"calibrate {line} --max-collision-rate 99.99%").out

@@ -59,6 +59,8 @@ def test_the_report_of_train_has_a_short_sweep(cli, monkeypatch):
     shown = cli("train overtaking --steps 256 --episodes 800 --out run --paper pdf").out
     assert "20 episodes at each of" in shown and "sensing.latency 0.5" in Path("run/report.html").read_text()
     assert Path("run/report-paper/training-collision_rate.pdf").exists()
+    assert "already finished" in cli("train overtaking --out run --resume --paper svg").out
+    assert Path("run/report-paper-2/training-collision_rate.svg").exists()
 
 
 def test_stress_without_disturbances_lists_failures_that_replay(cli):

@@ -194,6 +194,14 @@ def test_what_it_cannot_guard_is_refused_with_the_cause(make, cause):
         make()
 
 
+def test_vec_shield_refuses_to_decide_once_for_several_steps():
+    venv = VecShield(DummyVecEnv([lambda: Twice(make_env("highway-fast-v0"))]))
+    venv.reset()
+    with pytest.raises(InputError, match="repeats actions"):
+        for _ in range(10):
+            venv.step(np.ones(1, int))
+
+
 def test_an_env_that_is_reconfigured_out_of_its_guardians_reach_is_refused():
     for env in (Shield(gymnasium.make("highway-fast-v0")), Shield(make_env("highway-fast-v0"))):
         env.unwrapped.configure({"lanes_count": 2})

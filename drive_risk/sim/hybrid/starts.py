@@ -31,7 +31,7 @@ _AFTERWARDS = {
     *("_is_terminated", "_is_truncated", "_agent_is_terminal", "_is_success", "has_arrived"),
     *("_clear_vehicles", "_automatic_rendering", "PERCEPTION_DISTANCE"),
 }
-_starts: WeakKeyDictionary[Blueprint, "Start | None"] = WeakKeyDictionary()
+_starts: WeakKeyDictionary[Blueprint, Start | None] = WeakKeyDictionary()
 
 
 class Start:

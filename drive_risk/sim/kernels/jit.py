@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 from llvmlite import ir
@@ -16,20 +16,18 @@ from numba.extending import intrinsic
 
 from drive_risk.sim.records import Record
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
 # Kernels allocate nothing, so they go without reference counts; only other kernels call them.
 _INNER = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _SIM = Path(__file__).parents[1]
 _work: Any = None  # each `per_slot` entry has its own
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that other kernels call."""
     return numba.njit(**_INNER)(function)
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that runs for each car and frame into its callers."""
     return numba.njit(forceinline=True, **_INNER)(function)
 
@@ -46,7 +44,7 @@ def seldom(typing_context: Any, condition: Any) -> Any:
     return numba.boolean(numba.boolean), generate
 
 
-def entry(function: Function) -> Function:
+def entry[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL, and its machine code is kept on disk."""
     # numba watches only the entry's own file, so the name of its cache stands for the other sources.
     function.__qualname__ += "_" + _source_digest(function.__module__.startswith("drive_risk.sim.roads"))

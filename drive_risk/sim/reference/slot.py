@@ -94,7 +94,7 @@ class Slot:
         with self._isolation:
             return function(self.highway_env(), *arguments)
 
-    def copy(self) -> "Slot":
+    def copy(self) -> Slot:
         try:
             return deepcopy(self, {id(self._blueprint): self._blueprint})
         except TypeError as error:

@@ -75,7 +75,7 @@ class Road:
     redraw: Any  # also takes `sight`: draw the drivers of the cars that were seen, and the cars beyond
     judge: Any  # a `Score`, from FACTS and the actions
 
-    def __init__(self, blueprint: "Blueprint") -> None:
+    def __init__(self, blueprint: Blueprint) -> None:
         self.blueprint, self.config = blueprint, blueprint.config
 
     def prepare(self) -> None:

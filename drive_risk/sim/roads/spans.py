@@ -11,19 +11,19 @@ class Span:
     high: float
 
     @staticmethod
-    def of(*values: float) -> "Span":
+    def of(*values: float) -> Span:
         return Span(min(values), max(values))
 
-    def __add__(self, other: "Span") -> "Span":
+    def __add__(self, other: Span) -> Span:
         return Span(self.low + other.low, self.high + other.high)
 
-    def __mul__(self, factor: float) -> "Span":
+    def __mul__(self, factor: float) -> Span:
         return Span.of(self.low * factor, self.high * factor)
 
-    def __or__(self, other: "Span") -> "Span":
+    def __or__(self, other: Span) -> Span:
         return Span(min(self.low, other.low), max(self.high, other.high))
 
-    def rescaled(self, zero: float, one: float) -> "Span":
+    def rescaled(self, zero: float, one: float) -> Span:
         return Span.of((self.low - zero) / (one - zero), (self.high - zero) / (one - zero))
 
 
