@@ -1,13 +1,17 @@
 """Run stable-baselines3's own DQN tests with Sentinel in DQN's place.
 
     python benchmarks/sb3_suite.py [pytest options]
+    python benchmarks/sb3_suite.py her    # its HER performance test, over ten seeds and for DQN too
 
 pip fetches the source distribution of the installed version into a temporary folder. `test_utils.py` is
 left out: it needs the Atari emulator, and its one use of DQN only constructs a policy.
 """
 
+import contextlib
 import inspect
+import io
 import os
+import runpy
 import subprocess
 import sys
 import tarfile
@@ -42,9 +46,24 @@ def fetch_source(folder: Path) -> Path:
     return next(folder.glob("*/tests")).parent
 
 
+def her_passes(algorithm: type) -> int:
+    """On how many of ten seeds the HER performance test passes."""
+    test, passes = runpy.run_path("tests/test_her.py")["test_performance_her"], 0
+    for seed in range(10):
+        test.__globals__["DQN"] = lambda *given, own=seed, **named: algorithm(*given, **named | {"seed": own})
+        with contextlib.suppress(AssertionError), contextlib.redirect_stdout(io.StringIO()):
+            test(10)
+            passes += 1
+    return passes
+
+
 def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(fetch_source(Path(folder)))
+        if sys.argv[1:] == ["her"]:
+            for algorithm in (stable_baselines3.DQN, Sentinel):
+                print(f"{algorithm.__name__} passes on {her_passes(algorithm)} of 10 seeds", flush=True)
+            return 0
         users = [str(path) for path in sorted(Path("tests").glob("test_*.py")) if "DQN" in path.read_text()]
         users.remove(str(Path("tests/test_utils.py")))
         stable_baselines3.DQN = Sentinel

@@ -1,4 +1,4 @@
-"""Sentinel's defaults: one set for tables of vehicles, and one for the rest."""
+"""Sentinel's defaults: one set for tables of vehicles, one for hindsight replay, and one for the rest."""
 
 import math
 from copy import deepcopy
@@ -6,6 +6,7 @@ from typing import Any
 
 from gymnasium import spaces
 from highway_env.envs.common.observation import KinematicObservation
+from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, unwrap_vec_wrapper
@@ -16,7 +17,7 @@ from drive_risk.agents.soap import Soap
 from drive_risk.envs.meaning import marked
 from drive_risk.wrappers.parking import road_config
 
-NAMES = ("auto", "driving", "general")
+NAMES = ("auto", "driving", "goals", "general")
 # Stored runs and users' recipes leave some of these out, so none of them may ever change.
 GENERAL: dict[str, Any] = {
     "learning_rate": 1e-3,
@@ -42,13 +43,27 @@ DRIVING: dict[str, Any] = {
     "mask_probability": 0.8,
     "exploration_fraction": 0.1,
 }
-UPDATES_PER_TARGET_SYNC = {"general": 100, "driving": 25}
+# Goals differ by a step or two of return, which many atoms take far longer to learn. HER has no masks.
+GOALS: dict[str, Any] = GENERAL | {"n_atoms": 9, "mask_probability": 1.0}
+UPDATES_PER_TARGET_SYNC = {"general": 100, "goals": 100, "driving": 25}
 DISCOUNT_PER_SECOND = 0.95
 SOAP_RATE, ADAM_RATE, LAST_RATE = 0.012, 0.003, 2e-5
 UPDATES_PER_RUN = 4_000
 NETWORK = {"net_arch": [128, 64], "shared_layers": 1, "activation_fn": nn.SiLU}
 ENCODER: dict[str, Any] = {"widths": (48, 48, 64), "zoom": 4, "smooth": True}
 UNITS = {"x": 200.0, "y": 12.0, "vx": 80.0, "vy": 80.0}  # as highway-env normalises a road of three lanes
+
+
+def fitting_defaults(model: Any) -> str:
+    """The name of the set that "auto" stands for."""
+    if issubclass(model.replay_buffer_class or object, HerReplayBuffer):
+        return "goals"
+    return "driving" if shows_vehicles(model.env) else "general"
+
+
+def with_soap(policy: dict[str, Any]) -> dict[str, Any]:
+    """`policy_kwargs` with SOAP, unless they choose an optimiser or have arguments for Adam."""
+    return policy if "optimizer_kwargs" in policy else {"optimizer_class": Soap} | policy
 
 
 def shows_vehicles(env: VecEnv | None) -> bool:
@@ -66,9 +81,7 @@ def shows_vehicles(env: VecEnv | None) -> bool:
 
 def driving_policy(model: Any) -> dict[str, Any]:
     """The model's own `policy_kwargs`, and the driving defaults wherever they fit beside those."""
-    policy = deepcopy(NETWORK) | model.policy_kwargs
-    if "optimizer_kwargs" not in policy:  # those are meant for Adam
-        policy.setdefault("optimizer_class", Soap)
+    policy = with_soap(deepcopy(NETWORK) | model.policy_kwargs)
     if "features_extractor_class" not in policy and model.policy_class.default_extractor is FlattenExtractor:
         single = _frame_width(model)
         frames, spare = divmod(model.observation_space.shape[-1], single)

@@ -19,11 +19,13 @@ from drive_risk.agents.encoders import RescalingEncoder
 from drive_risk.agents.sentinel.buffer import MaskedDictReplayBuffer, MaskedReplayBuffer
 from drive_risk.agents.sentinel.defaults import (
     GENERAL,
+    GOALS,
     NAMES,
     driving_policy,
     driving_settings,
+    fitting_defaults,
     scaled_settings,
-    shows_vehicles,
+    with_soap,
 )
 from drive_risk.agents.sentinel.network import EnsembleNetwork
 from drive_risk.agents.sentinel.policies import CnnPolicy, MlpPolicy, MultiInputPolicy, SentinelPolicy
@@ -52,7 +54,8 @@ class Sentinel(DQN):
 
     Takes `DQN`'s arguments, and these. Those left at None take the value in `defaults`.
 
-    :param defaults: "driving" or "general"; "auto" is the first if the observation is a table of vehicles.
+    :param defaults: "driving", "goals" or "general". "auto" is the first if the observation is a table of
+        vehicles, and the second with `HerReplayBuffer`.
     :param aleatory_risk: the measure of each member's return distribution.
     :param epistemic_risk: the measure of those results across the members.
     :param target_aleatory_risk: chooses the next action in targets; by default the one that acts.
@@ -305,9 +308,12 @@ class Sentinel(DQN):
         if self.defaults not in NAMES:
             raise unknown_name("set of defaults", self.defaults, NAMES)
         if self.defaults == "auto":
-            self.defaults = "driving" if shows_vehicles(self.env) else "general"
+            self.defaults = fitting_defaults(self)
         if self.defaults == "general":
             self._fill_in(GENERAL)
+        elif self.defaults == "goals":
+            self.policy_kwargs = with_soap(self.policy_kwargs)
+            self._fill_in(GOALS)
         elif not self._has_defaults:  # a loaded model has, and may lack the env that they came from
             self.policy_kwargs = driving_policy(self)
             self._fill_in(driving_settings(self))

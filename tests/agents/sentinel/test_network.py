@@ -127,12 +127,19 @@ def test_bad_settings_get_one_line(settings, cause):
     assert "\n" not in str(error.value)
 
 
-def test_hindsight_replay_works_and_warns_that_it_has_no_masks():
+def test_hindsight_replay_warns_if_it_is_asked_for_masks():
     with pytest.warns(UserWarning, match="no bootstrap masks"):
-        model = Sentinel(
-            "MultiInputPolicy", BitFlippingEnv(3), replay_buffer_class=HerReplayBuffer, buffer_size=200
-        )
-    assert model.learn(120)._n_updates > 0 and model.replay_buffer_kwargs == {}
+        Sentinel("MultiInputPolicy", BitFlippingEnv(3), replay_buffer_class=HerReplayBuffer, mask_probability=0.5)
+
+
+def test_with_hindsight_replay_it_soon_reaches_goals_that_chance_does_not(tmp_path):
+    env, hasty = BitFlippingEnv(8), {"train_freq": 1, "gradient_steps": 1, "target_update_interval": 100}
+    model = Sentinel(
+        "MultiInputPolicy", env, 2e-3, replay_buffer_class=HerReplayBuffer, buffer_size=2000, seed=0, **hasty
+    ).learn(1200)
+    assert np.mean(list(model.ep_success_buffer)[-30:]) > 0.8 and model.replay_buffer_kwargs == {}
+    model.save(tmp_path / "model")
+    assert Sentinel.load(tmp_path / "model", env).n_atoms == model.n_atoms
 
 
 def test_a_target_interval_shorter_than_one_step_of_all_envs_warns():
