@@ -120,16 +120,22 @@ def test_the_look_ahead_alone_prevents_crashes_that_a_guardian_does_not_fear(mon
 
 
 @pytest.mark.parametrize(
-    ("scenario", "least_success"),
-    [("intersection", 0.8), ("overtaking", 0.96), ("highway", 0.98), ("merge", 0.98), ("roundabout", 0.93)],
+    ("scenario", "least_success", "most_overridden"),
+    [
+        ("intersection", 0.8, 0.03),
+        ("overtaking", 0.96, 0.03),
+        ("highway", 0.98, 0.08),
+        ("merge", 0.98, 0.03),
+        ("roundabout", 0.93, 0.03),
+    ],
 )
-def test_flat_out_becomes_a_good_driver_and_a_good_driver_is_left_alone(scenario, least_success):
+def test_flat_out_becomes_a_good_driver_and_a_good_driver_is_left_alone(scenario, least_success, most_overridden):
     faster = Batch(scenario, 1).action_names.index("FASTER")
     result = evaluate(shielded(lambda obs: np.full(len(obs), faster)), scenario, episodes=300)
     assert result.collision_rate.value < 0.02 and result.success_rate.value > least_success
     assert result.override_rate.low > 0.2
     good = evaluate(shielded(load(f"pretrained:{scenario}")), scenario, episodes=100)
-    assert good.override_rate.value < result.override_rate.value / 3
+    assert good.override_rate.value < most_overridden
 
 
 def test_more_caution_overrides_more():
