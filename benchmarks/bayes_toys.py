@@ -78,18 +78,19 @@ def compare_posteriors(runs=20):
     variants = {
         "inferential induction": (BBI, {}),
         "mean-field": (BBI, {"mean_field": True}),
-        "inferential induction, 100 models": (BBI, {"n_models": 100}),
+        "the paper's bandwidth": (BBI, {"bandwidth": 0.01}),
         "ERSBI": (ERSBI, {}),
     }
     for steps in (10, 100, 1000):
         distances = {name: [] for name in [*variants, "mean MDP"]}
         for seed in range(runs):
-            data = follow(policy, steps, seed)
+            data, truth = follow(policy, steps, seed), None
             for name, (algorithm, settings) in variants.items():
                 model = algorithm("MlpPolicy", env, seed=seed, **settings)
                 model.belief.update(data)
-                worlds = model.belief.sample(2000, np.random.default_rng([seed, 2]))
-                truth = worlds.evaluate(policy, model.gamma, model.horizon)[:, 0]
+                if truth is None:
+                    worlds = model.belief.sample(2000, np.random.default_rng([seed, 2]))
+                    truth = worlds.evaluate(policy, model.gamma, model.horizon)[:, 0]
                 distances[name].append(wasserstein_distance(truth, model.value_posterior(policy)[0]))
             distances["mean MDP"].append(wasserstein_distance(truth, [mean_value(model, policy)]))
         for name, found in distances.items():

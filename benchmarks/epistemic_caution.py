@@ -42,5 +42,6 @@ if __name__ == "__main__":
         for scenario in SCENARIOS:
             runs = [evaluate(model, scenario, episodes=EPISODES, n_threads=1) for model in models]
             collisions, success = (mean_over_runs(runs, key) for key in ("collision_rate", "success_rate"))
-            cells += [f"{collisions:%}", f"{success.value:.1%}"]
+            seeds = " to ".join(f"{end([r.collision_rate.value for r in runs]):.2%}" for end in (min, max))
+            cells += [f"{collisions:%}", seeds, f"{success.value:.1%}"]
         print(f"| {' | '.join(cells)} |", flush=True)

@@ -26,7 +26,7 @@ from drive_risk.experiments.guardians import careless_drivers
 from drive_risk.runs.folder import pretrained_names
 from drive_risk.shield.judge import Judge
 
-TRAINING_SEED = 10**9
+TRAINING_SEED, FIRST_SEED = 10**9, 30_000_000
 # The settings of highway-env's own DQN example, but for the number of updates.
 EXAMPLE = {
     "learning_rate": 5e-4,
@@ -78,7 +78,8 @@ def stock_model(scenario, name, folder):
 
 def timed(policy, scenario, episodes):
     start = time.process_time()
-    return evaluate(policy, scenario, episodes=episodes, n_threads=1), time.process_time() - start
+    result = evaluate(policy, scenario, episodes=episodes, seed=FIRST_SEED, n_threads=1)
+    return result, time.process_time() - start
 
 
 def cells(result):
@@ -118,7 +119,7 @@ def plain(options):
     """The same seeds around plain highway-env and on the engine."""
     name, driver = "highway-fast-v0", stock_model("highway-fast-v0", "dqn", options.folder)
     theirs, ours = (
-        evaluate(driver, Shield(gymnasium.make(name)), episodes=300),
+        evaluate(driver, Shield(gymnasium.make(name)), episodes=300, seed=FIRST_SEED),
         timed(shielded(driver), name, 300)[0],
     )
     columns = ["outcome", "length", "overridden"]

@@ -346,7 +346,7 @@ def _check_seeds(seeds: Sequence[int | None] | np.ndarray, count: int) -> list[i
     if len(seeds) != count:
         raise InputError(f"expected {count} seeds, got {len(seeds)}")
     for seed in seeds:
-        if seed is not None and not (isinstance(seed, int | np.integer) and seed >= 0):
+        if seed is not None and not (isinstance(seed, (int, np.integer)) and seed >= 0):
             raise InputError(f"a seed must be a whole number of at least 0, not {seed!r}")
     return [None if seed is None else int(seed) for seed in seeds]
 

@@ -188,7 +188,7 @@ class DrivingEnv(gymnasium.Env):
 
 
 def _is_several(value: Any) -> bool:
-    return isinstance(value, tuple | list) or getattr(value, "ndim", 0) > 0
+    return isinstance(value, (tuple, list)) or getattr(value, "ndim", 0) > 0
 
 
 def make_env(

@@ -24,7 +24,7 @@ def join_rows(batches: Sequence[Any]) -> Any:
 
 def put_rows(batch: Any, rows: Any, values: Any) -> None:
     """`batch[rows] = values`."""
-    if isinstance(batch, dict | tuple):
+    if isinstance(batch, (dict, tuple)):
         for key in batch if isinstance(batch, dict) else range(len(batch)):
             put_rows(batch[key], rows, values[key])
     else:

@@ -23,9 +23,10 @@ Judgement = tuple[np.ndarray, np.ndarray, np.ndarray, Basis]  # reward, terminat
 
 def outcomes(facts: np.ndarray, done: np.ndarray, has_goal: bool) -> np.ndarray:
     """Each episode's one outcome, the first of OUTCOMES that holds; RUNNING where it is not `done`."""
-    if not np.count_nonzero(done):
-        return np.full(len(facts), RUNNING, np.int8)
-    outcome = np.full(len(facts), TIMEOUT, np.int8)
+    outcome, ended = np.empty(len(facts), np.int8), any(done.tolist())  # quicker than NumPy for a few envs
+    outcome.fill(TIMEOUT if ended else RUNNING)
+    if not ended:
+        return outcome
     outcome[facts["arrived"]] = SUCCESS
     if not has_goal:
         outcome[facts["progress"] > LEAST_PROGRESS * facts["open_distance"]] = SUCCESS

@@ -33,7 +33,7 @@ class State:
 
     def slots_of(self, chosen: np.ndarray) -> np.ndarray:
         """Copies. Taken as bytes, since NumPy spends microseconds on a record's fields."""
-        return np.frombuffer(self.slots.view(_BYTES).take(chosen), SLOT)
+        return np.frombuffer(np.frombuffer(self.slots, _BYTES).take(chosen), SLOT)
 
     def make_room(self, cars: int, steps: int = 0) -> None:
         """Widen every row to at least `cars` places, and the past to at least `steps`."""
@@ -52,10 +52,11 @@ class State:
         """Overwrite a slot's cars, and its FACTS with an array of length 1."""
         self.make_room(len(cars))
         slots = self.slots
-        as_bytes(self.cars[slot, : len(cars)])[:], as_bytes(slots["facts"])[slot] = (
-            as_bytes(cars),
-            as_bytes(facts),
-        )
+        for place, records in (
+            (self.cars[slot, : len(cars)], cars),
+            (slots["facts"][slot : slot + 1], facts),
+        ):
+            np.frombuffer(place, np.uint8).data[:] = records.tobytes()
         slots["count"][slot], slots["ego"][slot] = len(cars), ego
 
     def cars_of(self, slot: int) -> np.ndarray:
@@ -74,7 +75,7 @@ def as_bytes(records: np.ndarray) -> np.ndarray:
 
 
 def copy_of(records: np.ndarray) -> np.ndarray:
-    return np.ndarray(records.shape, records.dtype, as_bytes(records).copy())
+    return np.ndarray(records.shape, records.dtype, bytearray(records.tobytes()))
 
 
 def as_cars(vehicles: np.ndarray) -> np.ndarray:

@@ -36,6 +36,6 @@ def joint_reward(reward: Any, cars: int) -> float:
 
 def joint_ending(ended: Any, crashed: bool) -> bool:
     """With a flag for each car, the episode ends when all are set, or at a crash that sets one."""
-    if isinstance(ended, bool | np.bool_):
+    if isinstance(ended, (bool, np.bool_)):
         return bool(ended)
     return bool(np.all(ended) or (crashed and np.any(ended)))

@@ -129,7 +129,9 @@ def test_the_look_ahead_alone_prevents_crashes_that_a_guardian_does_not_fear(mon
         ("roundabout", 0.93, 0.03),
     ],
 )
-def test_flat_out_becomes_a_good_driver_and_a_good_driver_is_left_alone(scenario, least_success, most_overridden):
+def test_flat_out_becomes_a_good_driver_and_a_good_driver_is_left_alone(
+    scenario, least_success, most_overridden
+):
     faster = Batch(scenario, 1).action_names.index("FASTER")
     result = evaluate(shielded(lambda obs: np.full(len(obs), faster)), scenario, episodes=300)
     assert result.collision_rate.value < 0.02 and result.success_rate.value > least_success

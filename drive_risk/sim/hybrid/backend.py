@@ -67,7 +67,6 @@ class HybridTraffic(ReferenceTraffic):
     def step(
         self, chosen: np.ndarray, actions: np.ndarray, forces: np.ndarray | None, record: bool
     ) -> tuple[Any, Verdict]:
-        self.state.slots["steps"][chosen] += 1
         given = [None] * len(chosen) if forces is None else forces
         filmed = record or len(self.state.past) > 0
         return self._call("step", chosen, record, actions, given, [filmed] * len(chosen))

@@ -70,7 +70,10 @@ class Mirror:
         return self._scenes, self.state.slots, self.state.cars, ONLY
 
     def row_of(self, body: Any) -> int | None:
-        return next((row for row, known in self.bodies.items() if known is body), None)
+        for row, known in self.bodies.items():
+            if known is body:
+                return row
+        return None
 
     def is_current(self) -> bool:
         """Whether no object has changed since the latest `read` or `write`."""
@@ -95,7 +98,7 @@ class Mirror:
 
     def write(self, frames: int = 0) -> None:
         """After the engine has run for `frames` frames."""
-        moving, lanes = self.state.cars[0].view(MOVING), self.layout.lanes
+        moving, lanes = np.frombuffer(self.state.cars[0], MOVING), self.layout.lanes
         values = {row: moving.item(row) for row in self.bodies} if self.veiled else moving.tolist()
         self._watches = {row: write_body(body, values[row], lanes) for row, body in self.bodies.items()}
         if frames and isinstance(self.road, RegulatedRoad):

@@ -75,4 +75,4 @@ def _value(attribute: Any) -> Any:
     """As part of a key. Only numbers and arrays give a lane its shape."""
     if isinstance(attribute, np.ndarray):
         return attribute.dtype.char, attribute.tobytes()
-    return attribute if isinstance(attribute, int | float | np.generic) else None
+    return attribute if isinstance(attribute, (int, float, np.generic)) else None

@@ -10,7 +10,7 @@ from drive_risk.sim.blueprint import Blueprint
 from drive_risk.sim.patches import apply_patches, current_patches
 from drive_risk.sim.reference.slot import Slot
 
-Call = tuple[int, tuple[Any, ...]]  # a slot, and the arguments for it
+Call = tuple[int, Sequence[Any]]  # a slot, and the arguments for it
 
 
 class Team:

@@ -129,7 +129,9 @@ def test_bad_settings_get_one_line(settings, cause):
 
 def test_hindsight_replay_warns_if_it_is_asked_for_masks():
     with pytest.warns(UserWarning, match="no bootstrap masks"):
-        Sentinel("MultiInputPolicy", BitFlippingEnv(3), replay_buffer_class=HerReplayBuffer, mask_probability=0.5)
+        Sentinel(
+            "MultiInputPolicy", BitFlippingEnv(3), replay_buffer_class=HerReplayBuffer, mask_probability=0.5
+        )
 
 
 def test_with_hindsight_replay_it_soon_reaches_goals_that_chance_does_not(tmp_path):
