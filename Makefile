@@ -7,12 +7,13 @@ BIN := .venv/bin
 run: .venv/.run
 	$(BIN)/drive-risk train intersection $(ARGS)
 
-# The first line compiles the engine once, rather than once per test process.
+# The first two lines compile the source and the engine once, rather than once per test process.
 # The last repeats the engine's tests with every array index checked.
 test: .venv/.dev
+	$(BIN)/python -m compileall -q drive_risk
 	$(BIN)/python -c "import drive_risk; drive_risk.make_env('intersection').reset()"
 	$(BIN)/pytest -q -n auto --dist worksteal
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q tests/sim/test_bounds.py tests/sim/test_safety.py tests/envs
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n auto --dist worksteal tests/sim/test_bounds.py tests/sim/test_safety.py tests/envs
 
 check: .venv/.dev
 	$(BIN)/ruff check .

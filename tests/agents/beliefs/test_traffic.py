@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from drive_risk import load
 from drive_risk.agents.beliefs import TrafficBelief, Transitions
 from drive_risk.envs.batch import Batch
 from drive_risk.errors import InputError
@@ -11,36 +12,56 @@ def make_belief(scenario="intersection", **settings):
     return TrafficBelief(batch.observation_space, batch.action_space, scenario, n_threads=1, **settings)
 
 
-def observe(belief, batch, traffic, rng):
-    """One episode per slot, at the middle speed."""
-    slots, obs = np.arange(batch.n), batch.reset(seeds=rng.integers(10**6, size=batch.n), traffic=traffic)
-    starts = np.ones(batch.n, bool)
+def play(scenario, driver, count, traffic=None, first_seed=0):
+    """An episode in each of `count` slots -> (the slot of each step, the transitions)."""
+    batch, slots, steps = Batch(scenario, count, n_threads=1), np.arange(count), []
+    obs = batch.reset(seeds=first_seed + slots, traffic=traffic)
     while len(slots):
-        actions = np.where(starts, batch.action_names.index("SLOWER"), batch.action_names.index("IDLE"))
-        step = batch.step(actions, slots)
-        belief.update(Transitions(obs, actions, step.reward, step.obs, step.terminated, starts))
+        step = batch.step(actions := driver(obs), slots)
+        steps.append(
+            (slots, obs, actions, step.reward, step.obs, step.terminated, np.full(len(slots), not steps))
+        )
         slots, obs = slots[~step.terminated], step.obs[~step.terminated]
-        starts = np.zeros(len(slots), bool)
+    slots, *fields = map(np.concatenate, zip(*steps, strict=True))
+    return slots, Transitions(*fields)
 
 
-def test_intervals_cover_the_truth_and_narrow():
-    belief, rng = make_belief(), np.random.default_rng(0)
-    prior, batches = belief.state_dict(), [Batch("intersection", n, n_threads=1) for n in (2, 18)]
+def test_each_interval_covers_the_truth_and_narrows_where_the_traffic_reacts_to_the_ego():
+    model, rng, worlds = load("pretrained:overtaking"), np.random.default_rng(0), 80
+    belief = make_belief("overtaking", driver=lambda obs: model.predict(obs, deterministic=True)[0])
     low, high = np.array(list(belief.ranges.values())).T
-    assert (
-        pytest.approx(low + np.outer([0.05, 0.95], high - low), rel=0.04)
-        == np.array(list(belief.intervals().values())).T
+    prior, truths = belief.state_dict(), rng.uniform(low, high, (worlds, 4))
+    assert np.array(list(belief.intervals().values())).T == pytest.approx(
+        low + np.outer([0.05, 0.95], high - low), rel=0.04
     )
-    covered, widths = np.zeros((2, 2, 30, 4))
-    for world in range(30):
-        truth = rng.uniform(low, high)
-        belief.load_state_dict(prior)
-        for stage, batch in enumerate(batches):
-            observe(belief, batch, dict(zip(belief.ranges, truth, strict=True)), rng)
-            lower, upper = np.array(list(belief.intervals().values())).T
-            covered[stage, world], widths[stage, world] = (lower < truth) & (truth < upper), upper - lower
-    assert covered.mean((1, 2)) == pytest.approx(0.9, abs=0.08)
-    assert (widths[1].mean(0) < 0.75 * widths[0].mean(0)).all()
+    traffic = dict(zip(belief.ranges, truths.repeat(20, 0).T, strict=True))
+    slots, transitions = play("overtaking", belief.driver, 20 * worlds, traffic)
+    belief.update(transitions)
+    fitted, belief.driver, found = belief.state_dict() | prior, None, []
+    for world in range(worlds):
+        belief.load_state_dict(fitted)
+        belief.update(Transitions(*(field[slots // 20 == world] for field in transitions)))
+        found.append(list(belief.intervals().values()))
+    lower, upper = np.moveaxis(found, -1, 0)
+    assert (((lower < truths) & (truths < upper)).mean(0) > 0.82).all()
+    assert ((upper - lower).mean(0) < 0.65 * (high - low)).all()
+
+
+def test_each_driver_gets_the_share_of_the_simulations_that_it_has_of_the_data_and_the_fit_is_stored():
+    belief, simulated = make_belief(n_simulations=600), []
+
+    def driver(obs):
+        simulated.append(np.count_nonzero(obs[:, 0, -1] == 1))  # episodes that begin
+        return np.ones(len(obs), int)
+
+    belief.driver, (_, transitions) = driver, play("intersection", driver, 5)
+    for times, share in ((1, 1), (3, 3 / 4), (1, 0), (3, 1 / 2)):  # a fifth of new data is not worth a refit
+        simulated.clear()
+        belief.update(Transitions(*(np.concatenate([field] * times) for field in transitions)))
+        assert sum(simulated) == 600 * share
+    twin = make_belief(n_simulations=600)
+    twin.load_state_dict(belief.state_dict())
+    assert twin.intervals() == belief.intervals()
 
 
 def test_each_imagined_episode_runs_in_its_own_world():
