@@ -14,6 +14,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.save_util import load_from_zip_file
 from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize
 
+from drive_risk.agents.stored_code import stand_ins
 from drive_risk.envs.meaning import marked
 from drive_risk.envs.scenario import Scenario
 from drive_risk.envs.vec_env import make_vec_env
@@ -38,8 +39,9 @@ def open_zip(path: Path, scenario: Scenario, opening: Opening) -> BaseAlgorithm:
         )
     check_device(opening.device)
     try:
-        data = load_from_zip_file(path, device="cpu")[0] or {}
-        model = _algorithm(data).load(path, device=opening.device)
+        constants = stand_ins(path)
+        data = load_from_zip_file(path, custom_objects=constants, device="cpu")[0] or {}
+        model = _algorithm(data).load(path, device=opening.device, custom_objects=constants)
     except InputError:
         raise
     except Exception as error:  # unpickling runs other people's code, which can raise anything

@@ -15,13 +15,14 @@ from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
 from stable_baselines3.common.utils import get_device, safe_mean
 
 from drive_risk.agents.beliefs.base import Belief, Observations, Transitions
+from drive_risk.agents.stored_code import OpensOtherPythons
 from drive_risk.envs.rows import join_rows, put_rows, take_row
 from drive_risk.errors import InputError
 from drive_risk.limits import check_count, check_share, check_version
 from drive_risk.risk import Entropic, Mean, RiskMeasure, RiskSpec, parse_risk
 
 
-class BayesianAgent(BaseAlgorithm):
+class BayesianAgent(OpensOtherPythons, BaseAlgorithm):
     """An SB3 algorithm that keeps a belief over worlds, and is sensitive to the risk of not knowing which.
 
     :param beta: the entropic measure over worlds, in 1 / reward. Below 0 is averse; 0 is neutral.

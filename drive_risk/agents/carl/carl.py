@@ -14,6 +14,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from drive_risk.agents.carl.antagonist import Antagonist
 from drive_risk.agents.carl.game import Game
 from drive_risk.agents.carl.perturbation import MAX_BUDGET
+from drive_risk.agents.stored_code import OpensOtherPythons
 from drive_risk.envs.events import VecEvents, vec_events
 from drive_risk.errors import InputError
 from drive_risk.limits import check_count, check_share, check_version
@@ -25,7 +26,7 @@ EXPLORING_ENT_COEF = 0.6
 LEARNING_RATE = LinearSchedule(3e-3, 1e-4, 1.0)
 
 
-class CARL(PPO):
+class CARL(OpensOtherPythons, PPO):
     """Maximise the CVaR of the return at level 1 / `budget`, by playing PPO against an antagonist.
 
     At every step the antagonist multiplies the env's event probabilities P by some δ with Σ P·δ = 1. Over

@@ -32,6 +32,7 @@ from drive_risk.agents.sentinel.policies import CnnPolicy, MlpPolicy, MultiInput
 from drive_risk.agents.sentinel.rule import ActionRisks, Returns, RiskRule, Scorer, best_of
 from drive_risk.agents.sentinel.static import StaticEnv
 from drive_risk.agents.sentinel.update import Learner
+from drive_risk.agents.stored_code import OpensOtherPythons
 from drive_risk.errors import InputError, unknown_name
 from drive_risk.limits import SETTINGS, check_count, check_setting, check_share, check_version
 from drive_risk.risk import CVaR, Mean, RiskSpec, parse_risk
@@ -49,7 +50,7 @@ NUMBERS = (
 )
 
 
-class Sentinel(DQN):
+class Sentinel(OpensOtherPythons, DQN):
     """An ensemble of categorical return distributions that acts on composite risk.
 
     Takes `DQN`'s arguments, and these. Those left at None take the value in `defaults`.

@@ -99,7 +99,7 @@ class Mirror:
     def write(self, frames: int = 0) -> None:
         """After the engine has run for `frames` frames."""
         moving, lanes = np.frombuffer(self.state.cars[0], MOVING), self.layout.lanes
-        values = {row: moving.item(row) for row in self.bodies} if self.veiled else moving.tolist()
+        values: Any = {row: moving.item(row) for row in self.bodies} if self.veiled else moving.tolist()
         self._watches = {row: write_body(body, values[row], lanes) for row, body in self.bodies.items()}
         if frames and isinstance(self.road, RegulatedRoad):
             self.road.steps += frames

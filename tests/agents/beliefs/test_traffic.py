@@ -31,8 +31,9 @@ def test_each_interval_covers_the_truth_and_narrows_where_the_traffic_reacts_to_
     belief = make_belief("overtaking", driver=lambda obs: model.predict(obs, deterministic=True)[0])
     low, high = np.array(list(belief.ranges.values())).T
     prior, truths = belief.state_dict(), rng.uniform(low, high, (worlds, 4))
-    assert np.array(list(belief.intervals().values())).T == pytest.approx(
-        low + np.outer([0.05, 0.95], high - low), rel=0.04
+    assert (
+        pytest.approx(low + np.outer([0.05, 0.95], high - low), rel=0.04)
+        == np.array(list(belief.intervals().values())).T
     )
     traffic = dict(zip(belief.ranges, truths.repeat(20, 0).T, strict=True))
     slots, transitions = play("overtaking", belief.driver, 20 * worlds, traffic)
