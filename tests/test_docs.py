@@ -209,7 +209,7 @@ class Reader:
         elif "--resume" not in rest:
             rest += ["--steps", str(STEPS)]
         elif "--steps" in rest:
-            rest += ["--steps", str(2 * STEPS)]
+            rest += ["--steps", str(8 * STEPS)]  # beyond one step of all envs
         if any(word.startswith("--scheduler") for word in rest):
             rest += ["--scheduler", self.cluster.scheduler_address]
         self.capsys.readouterr()

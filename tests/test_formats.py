@@ -108,6 +108,9 @@ def test_a_study_folder_is_reported_with_no_run_made_again(monkeypatch, capsys):
     summary = pd.read_csv("study/summary.csv", index_col="setting")
     assert summary.loc["dqn", "collision_rate"] == 5 / 8
     assert summary["cpu_seconds"].isna().all()
+    Path("study.toml").write_text(Path("study.toml").read_text().replace("[0]", "[0, 1]"))
+    assert main(["benchmark", "study.toml", "--out", "study"]) == 2  # a new seed would have another recipe
+    assert "bandwidth 0.01" in capsys.readouterr().err
 
 
 def test_an_evaluation_and_the_fields_of_a_report():

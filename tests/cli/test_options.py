@@ -92,7 +92,7 @@ def test_names_reach_a_pipe_that_is_not_utf8():
 
 
 def test_torch_running_out_of_memory_is_one_line(refused, monkeypatch):
-    monkeypatch.setattr("drive_risk.runs.training.complete", lambda *_, **__: torch.empty(2**55))
+    monkeypatch.setattr("drive_risk.cli.training.complete", lambda *_, **__: torch.empty(2**55))
     refused("train intersection", "out of memory")
 
 

@@ -92,7 +92,7 @@ def test_verify(cli, monkeypatch):
     apart = Agreement(
         episodes=40, same_ending=20, same_throughout=20, differing_seeds=(*range(20),), chaotic=False
     )
-    monkeypatch.setattr("drive_risk.envs.verify.verify", lambda *_, **__: apart)
+    monkeypatch.setattr("drive_risk.cli.questions.verify_engine", lambda *_, **__: apart)
     assert "disagree" in cli("verify two-way-v0", status=1).out
 
 

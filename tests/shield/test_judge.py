@@ -136,7 +136,7 @@ def test_flat_out_becomes_a_good_driver_and_a_good_driver_is_left_alone(
     result = evaluate(shielded(lambda obs: np.full(len(obs), faster)), scenario, episodes=300)
     assert result.collision_rate.value < 0.02 and result.success_rate.value > least_success
     assert result.override_rate.low > 0.2
-    good = evaluate(shielded(load(f"pretrained:{scenario}")), scenario, episodes=100)
+    good = evaluate(shielded(load(f"pretrained:{scenario}")), scenario, episodes=1000)
     assert good.override_rate.value < most_overridden
 
 

@@ -73,7 +73,8 @@ def benchmark(
     _check_folder(folder, trials, path if out is None else None)
     _rehearse(trials, device if scheduler is None else "cpu")
     with _workplace(workers, scheduler) as submit, writing(folder):
-        missing = [trial for trial in trials if not _is_finished(folder, trial)]
+        whole = all((folder / trial.folder).exists() for trial in trials)
+        missing = [trial for trial in trials if not _is_finished(folder, trial, whole)]
         record = study.model_dump() | {"file": _address(path)}
         with replacing(folder / STUDY_FILE) as scratch:
             scratch.write_text(json.dumps(record, indent=2, default=str), encoding="utf-8")
@@ -153,12 +154,18 @@ def _workplace(workers: int | None, scheduler: str | None) -> Iterator[Submit]:
         yield lambda job: executor.submit(jobs.carry_out, job, stop)
 
 
-def _is_finished(folder: Path, trial: Trial) -> bool:
-    """A run's folder appears whole or not at all. A finished one has the scenario that the user named."""
+def _is_finished(folder: Path, trial: Trial, whole: bool) -> bool:
+    """A run's folder appears whole or not at all. A finished one has the scenario that the user named.
+
+    A study that is `whole` gains no run, so it may keep the defaults and recipes of an earlier release.
+    """
     place = folder / trial.folder
     if not place.exists():
         return False
     stored, asked = read_run(place, trust=True), trial.plan.run
+    earlier = stored.versions.get("drive-risk") != asked.versions["drive-risk"]
+    if whole and earlier and (stored.recipe_name, stored.overrides) == (asked.recipe_name, asked.overrides):
+        asked = asked.model_copy(update={"recipe": stored.recipe})
     was, now = (settings(run) | {"recipe": None, "episodes": run.episodes} for run in (stored, asked))
     changes = [f"{key} {old}, not {new}" for key, old, new in differences(was, now)]
     if not stored.scenario.same_episodes(asked.scenario):
