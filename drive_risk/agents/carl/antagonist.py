@@ -27,17 +27,21 @@ class Turn(NamedTuple):
 
 
 class Antagonist(PPO):
-    """SB3's PPO update without an env of its own: it is handed its turns. It shares the leader's settings."""
+    """SB3's PPO update without an env of its own: it is handed its turns. It shares the leader's settings.
+
+    Its `updates` split one rollout of the leader's, and its minibatches are smaller by the same factor. So
+    each of them takes as many optimiser steps as the leader's one.
+    """
 
     policy: AntagonistPolicy  # type: ignore[assignment]
 
-    def __init__(self, leader: PPO, n_events: int) -> None:
+    def __init__(self, leader: PPO, n_events: int, updates: int) -> None:
         super().__init__(
             AntagonistPolicy,  # type: ignore[arg-type]
             None,  # type: ignore[arg-type]
             learning_rate=leader.learning_rate,
             n_steps=1,
-            batch_size=leader.batch_size,
+            batch_size=max(-(-leader.batch_size // updates), 2),
             n_epochs=leader.n_epochs,
             gamma=leader.gamma,
             gae_lambda=leader.gae_lambda,

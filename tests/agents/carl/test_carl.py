@@ -71,11 +71,26 @@ def test_it_gives_the_lava_a_wide_berth_and_no_episode_exceeds_the_budget():
     assert 99 < max(ratios) <= 100 * (1 + 1e-12)
 
 
-@pytest.mark.parametrize("antagonist_steps", [1, 3])
-def test_the_antagonist_makes_its_updates_between_the_protagonists(antagonist_steps):
-    model = CARL("MlpPolicy", GridworldVecEnv(4), n_steps=8, n_epochs=1, antagonist_steps=antagonist_steps)
-    model.learn(64)
-    assert (model._n_updates, model.antagonist._n_updates) == (2, 2 * antagonist_steps)
+def optimiser_steps(player):
+    return max((int(state["step"]) for state in player.policy.optimizer.state.values()), default=0)
+
+
+@pytest.mark.parametrize("antagonist_steps", [1, 2, 3])
+def test_the_antagonist_takes_that_many_times_the_protagonists_optimiser_steps(antagonist_steps):
+    model = CARL("MlpPolicy", GridworldVecEnv(4), n_steps=12, n_epochs=2, antagonist_steps=antagonist_steps)
+    model.learn(96)
+    assert (model._n_updates, model.antagonist._n_updates) == (4, 4 * antagonist_steps)
+    assert optimiser_steps(model) == 2 * 2 * 4  # rollouts x epochs x minibatches
+    assert optimiser_steps(model.antagonist) == antagonist_steps * optimiser_steps(model)
+
+
+def test_the_neutral_part_is_plain_ppo():
+    settings = {"n_steps": 8, "n_epochs": 1, "exploration_fraction": 0, "seed": 0}
+    plain = CARL("MlpPolicy", GridworldVecEnv(4), budget=1, **settings).learn(128)
+    neutral = CARL("MlpPolicy", GridworldVecEnv(4), neutral_fraction=1, **settings).learn(128)
+    assert (plain.policy.parameters_to_vector() == neutral.policy.parameters_to_vector()).all()
+    mixed = CARL("MlpPolicy", GridworldVecEnv(4), neutral_fraction=0.75, **settings).learn(128)
+    assert (optimiser_steps(neutral.antagonist), optimiser_steps(mixed.antagonist)) == (0, 8)
 
 
 def test_both_players_are_saved_and_learn_on(tmp_path):
@@ -115,6 +130,7 @@ def test_odds_that_are_no_distribution_are_refused():
         {"budget": float("nan")},
         {"budget": "25"},
         {"antagonist_steps": 0},
+        {"neutral_fraction": 2},
         {"batch_size": 1},
     ],
 )
