@@ -16,6 +16,7 @@ from drive_risk.errors import InputError
 
 CLIP_RANGES = {"clip_range": 0.2, "clip_range_vf": None}  # PPO's defaults
 RATES = ("learning_rate", "lr_schedule")
+SPENT_RATE, FRESH_RATE = 1e-6, 1e-4  # a schedule that ended below the first goes on at the second
 
 
 class OpensOtherPythons:
@@ -76,4 +77,4 @@ def _foreign_entries(archive: zipfile.ZipFile) -> list[str]:
 def _last_rate(archive: zipfile.ZipFile) -> float:
     stored = archive.read(next(name for name in archive.namelist() if name.endswith("optimizer.pth")))
     rate = torch.load(io.BytesIO(stored), "cpu", weights_only=True)["param_groups"][0]["lr"]
-    return max(float(rate), 0.0)  # a run can overshoot its steps, and a falling schedule its end
+    return FRESH_RATE if rate < SPENT_RATE else float(rate)

@@ -32,6 +32,13 @@ def test_a_schedule_becomes_its_last_value_and_only_under_another_python(algorit
     assert algorithm.load(tmp_path / "own.zip").lr_schedule(0.5) == 1.5e-3
 
 
+def test_a_schedule_that_fell_to_nothing_still_learns(tmp_path):
+    model = CARL("MlpPolicy", "CartPole-v1", lambda left: 1e-3 * left, n_steps=64, budget=1).learn(128)
+    with pytest.warns(UserWarning, match="0.0001"):
+        opened = CARL.load(saved_by_another_python(model, tmp_path), model.env)
+    assert (opened.learn(64).policy.parameters_to_vector() != model.policy.parameters_to_vector()).any()
+
+
 def test_other_code_is_refused_unless_it_is_given_again(tmp_path):
     class Own(nn.ReLU):
         def forward(self, inputs):
