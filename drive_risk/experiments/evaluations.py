@@ -12,7 +12,7 @@ from drive_risk.evaluation import Calibration, Comparison, Evaluation, calibrate
 from drive_risk.experiments.policies import open_policy
 from drive_risk.files import slug
 from drive_risk.runs.conditions import Conditions, audit_steps, baselines_of
-from drive_risk.runs.folder import REPORT_FILE, check_empty, writing
+from drive_risk.runs.folder import REPORT_FILE, filling
 from drive_risk.runs.policies import choose_scenario, choose_scenarios
 from drive_risk.runs.sources import Opening, Source
 
@@ -36,8 +36,7 @@ def evaluate_policies(
         beside = {name: name for name in baselines_of(scenario)} if baselines else {}
         results += [conditions.evaluate(policy, scenario, name) for name, policy in (opened | beside).items()]
     if out is not None:
-        with writing(out):
-            check_empty(out)  # again, now that no other process can fill it
+        with filling(out):
             for number, result in enumerate(results, 1):
                 assert result.scenario is not None
                 result.save(out / slug(f"{number}-{result.name}-on-{result.scenario.name}"))

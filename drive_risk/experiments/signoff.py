@@ -12,7 +12,7 @@ from drive_risk.experiments.policies import open_policy
 from drive_risk.experiments.sweeps import sweep
 from drive_risk.files import spreadsheet_text
 from drive_risk.runs.conditions import Conditions, audit_steps
-from drive_risk.runs.folder import REPORT_FILE, check_empty, writing
+from drive_risk.runs.folder import REPORT_FILE, filling
 from drive_risk.runs.policies import choose_scenario
 from drive_risk.runs.sources import Opening, Source
 
@@ -28,8 +28,7 @@ class Output(NamedTuple):
         self, policy: Any, result: Evaluation, tables: dict[str, pd.DataFrame], **sections: Any
     ) -> None:
         assert self.folder is not None
-        with writing(self.folder):
-            check_empty(self.folder)  # again, now that no other process can fill it
+        with filling(self.folder):
             for name, table in tables.items():
                 safe = table.map(lambda cell: spreadsheet_text(cell) if isinstance(cell, str) else cell)
                 safe.to_csv(self.folder / name, index=False)

@@ -138,14 +138,13 @@ def _packed(policy: Any) -> bytes:
 
 
 def _lean(policy: Any) -> Any:
-    """A model without its buffers and its log files."""
+    """A model without what only learning needs."""
     if isinstance(policy, Guarded):
         return replace(policy, policy=_lean(policy.policy))
     if isinstance(policy, BaseAlgorithm):
         policy = copy(policy)
-        vars(policy).update(
-            dict.fromkeys(vars(policy).keys() & {"replay_buffer", "rollout_buffer", "_logger"})
-        )
+        unused = {"replay_buffer", "rollout_buffer", "belief", "_logger"}
+        vars(policy).update(dict.fromkeys(vars(policy).keys() & unused))
     return policy
 
 

@@ -103,3 +103,11 @@ def writing(folder: Path) -> Iterator[None]:
         raise InputError(f"another drive-risk process is writing to {folder}") from error
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror or error}") from error
+
+
+@contextmanager
+def filling(folder: Path) -> Iterator[None]:
+    """As `writing`, for a folder that must still be empty once no other process can fill it."""
+    with writing(folder):
+        check_empty(folder)
+        yield

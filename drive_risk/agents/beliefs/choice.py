@@ -42,6 +42,8 @@ def choose_belief(name: str, settings: dict[str, Any], env: VecEnv) -> tuple[str
         return name, settings
     for wrapper in _changing_wrappers(env):
         raise InputError(f"the traffic belief imagines the bare scenario, so remove the {wrapper.__name__}")
+    if "driver" in settings:
+        raise InputError("an agent's own policy is its traffic belief's driver, so remove `driver`")
     if batch is None:
         raise InputError("the traffic belief needs an env from make_vec_env or make_env")
     scenario = settings.get("scenario", batch.scenario)

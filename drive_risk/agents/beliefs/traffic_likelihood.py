@@ -46,7 +46,7 @@ def _regress(inputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
 
 
 def _outer(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    return (left[:, :, None] * right[:, None]).reshape(len(left), -1)
+    return left[:, :, None] * right[:, None]
 
 
 class Totals(NamedTuple):
@@ -62,7 +62,7 @@ class Totals(NamedTuple):
     @classmethod
     def of_steps(cls, evidence: np.ndarray, circumstances: np.ndarray, exposure: np.ndarray) -> Self:
         """Of episodes of one step each."""
-        squares, products = (circumstances[:, :, None] * part[:, None] for part in (circumstances, evidence))
+        squares, products = _outer(circumstances, circumstances), _outer(circumstances, evidence)
         return cls(np.ones(len(evidence)), evidence, circumstances, exposure, squares, products)
 
 
@@ -87,10 +87,11 @@ class SyntheticLikelihood(NamedTuple):
         projection = _regress((totals.evidence - totals.circumstances @ usual) / spread, scaled * spread)
         # A step's inputs are each circumstance times each term.
         size = totals.circumstances.shape[1] * terms.shape[1]
-        gram = np.einsum("nab,ntu->atbu", totals.squares, terms[:, :, None] * terms[:, None], optimize=True)
+        gram = np.einsum("nab,ntu->atbu", totals.squares, _outer(terms, terms), optimize=True)
         moments = np.einsum("nad,nt->atd", totals.products @ projection, terms)
         weights = _solve(gram.reshape(size, size), moments.reshape(size, -1), steps)
-        errors = (totals.evidence @ projection - _outer(totals.circumstances, terms) @ weights) / spread
+        inputs = _outer(totals.circumstances, terms).reshape(-1, size)
+        errors = (totals.evidence @ projection - inputs @ weights) / spread
         log_scale_weights = _regress(terms, np.log(np.abs(errors) + errors.std(0) / 2))
         standardised = errors / np.exp(terms @ log_scale_weights)
         whitener = np.linalg.inv(np.linalg.cholesky(standardised.T @ standardised / len(scaled))).T

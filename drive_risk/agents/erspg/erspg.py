@@ -1,5 +1,6 @@
 """ERSPG: Algorithm 2 of Eriksson's thesis, Risk-Averse Decision-Making under Parametric Uncertainty."""
 
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -19,6 +20,12 @@ from drive_risk.errors import InputError
 MAX_IMAGINED_STEPS = 10_000_000  # episodes x horizon in one round
 BASELINE_WEIGHT = 0.5
 MAX_GRADIENT_NORM = 0.5
+
+
+@torch.no_grad()
+def sample_actions(policy: ActorCriticPolicy, obs: Observations) -> np.ndarray:
+    policy.set_training_mode(False)
+    return policy._predict(obs_as_tensor(obs, policy.device)).cpu().numpy()
 
 
 class ERSPG(BayesianAgent):
@@ -97,9 +104,9 @@ class ERSPG(BayesianAgent):
             )
         spaces = (self.observation_space, self.action_space)
         self.belief = make_belief(self.belief_name, *spaces, self.belief_kwargs)
-        if isinstance(self.belief, TrafficBelief):
-            self.belief.driver = self._explore
         self.policy = self.policy_class(*spaces, self.lr_schedule, **self.policy_kwargs).to(self.device)  # type: ignore[assignment]
+        if isinstance(self.belief, TrafficBelief):
+            self.belief.driver = partial(sample_actions, self.policy)
 
     def train(self) -> None:
         update_learning_rate(self.policy.optimizer, self.lr_schedule(self._current_progress_remaining))
@@ -153,10 +160,8 @@ class ERSPG(BayesianAgent):
         self._latest["train/value_loss"] = baseline_error.mean().item()
         self._latest["train/entropy_loss"] = -entropy.mean().item()
 
-    @torch.no_grad()
     def _explore(self, obs: Observations) -> np.ndarray:
-        self.policy.set_training_mode(False)
-        return self.policy._predict(obs_as_tensor(obs, self.device)).cpu().numpy()
+        return sample_actions(self.policy, obs)
 
     def _diagnostics(self) -> dict[str, float]:
         return {

@@ -1,7 +1,9 @@
+from itertools import product
+
 import numpy as np
 import pytest
 
-from drive_risk import load
+from drive_risk import ERSPG, load, make_vec_env
 from drive_risk.agents.beliefs import TrafficBelief, Transitions
 from drive_risk.envs.batch import Batch
 from drive_risk.errors import InputError
@@ -12,10 +14,10 @@ def make_belief(scenario="intersection", **settings):
     return TrafficBelief(batch.observation_space, batch.action_space, scenario, n_threads=1, **settings)
 
 
-def play(scenario, driver, count, traffic=None, first_seed=0):
+def play(scenario, driver, count, traffic=None):
     """An episode in each of `count` slots -> (the slot of each step, the transitions)."""
     batch, slots, steps = Batch(scenario, count, n_threads=1), np.arange(count), []
-    obs = batch.reset(seeds=first_seed + slots, traffic=traffic)
+    obs = batch.reset(seeds=slots, traffic=traffic)
     while len(slots):
         step = batch.step(actions := driver(obs), slots)
         steps.append(
@@ -46,6 +48,36 @@ def test_each_interval_covers_the_truth_and_narrows_where_the_traffic_reacts_to_
     lower, upper = np.moveaxis(found, -1, 0)
     assert (((lower < truths) & (truths < upper)).mean(0) > 0.82).all()
     assert ((upper - lower).mean(0) < 0.65 * (high - low)).all()
+
+
+def test_without_a_driver_intervals_cover_the_truth_about_as_often_as_they_say_and_narrow():
+    belief, rng, worlds = make_belief(), np.random.default_rng(0), 30
+    low, high = np.array(list(belief.ranges.values())).T
+    truths, names = rng.uniform(low, high, (worlds, 4)), Batch("intersection", 1).action_names
+
+    def middle_speed(obs):
+        return np.where(obs[:, 0, -1] == 1, names.index("SLOWER"), names.index("IDLE"))
+
+    traffic = dict(zip(belief.ranges, truths.repeat(20, 0).T, strict=True))
+    slots, transitions = play("intersection", middle_speed, 20 * worlds, traffic)
+    prior, found = belief.state_dict(), []
+    belief.update(transitions)
+    belief.intervals()  # fits the likelihood
+    fitted = belief.state_dict() | prior
+    for episodes, world in product((2, 20), range(worlds)):
+        belief.load_state_dict(fitted)
+        rows = (slots // 20 == world) & (slots % 20 < episodes)
+        belief.update(Transitions(*(field[rows] for field in transitions)))
+        found.append(list(belief.intervals().values()))
+    lower, upper = np.moveaxis(found, -1, 0).reshape(2, 2, worlds, 4)
+    assert ((lower < truths) & (truths < upper)).mean((1, 2)) == pytest.approx(0.9, abs=0.08)
+    few, many = (upper - lower).mean(1)
+    assert (many < 0.75 * few).all()
+
+
+def test_an_agent_takes_no_other_driver_than_its_own_policy():
+    with pytest.raises(InputError, match="remove `driver`"):
+        ERSPG("MlpPolicy", make_vec_env("intersection"), belief_kwargs={"driver": np.zeros_like})
 
 
 def test_each_driver_gets_the_share_of_the_simulations_that_it_has_of_the_data_and_the_fit_is_stored():
