@@ -9,13 +9,15 @@ from typing import Any
 import gymnasium as gym
 from stable_baselines3.common.vec_env import SubprocVecEnv, VecEnv, VecEnvWrapper, VecNormalize
 
+from drive_risk.envs.batch import Batch
+from drive_risk.envs.gym_env import DrivingEnv
 from drive_risk.envs.meaning import marked
 from drive_risk.envs.vec_env import DrivingVecEnv
 from drive_risk.errors import InputError
 from drive_risk.evaluation import fit
 from drive_risk.evaluation.drivers import Policy, make_driver
 from drive_risk.evaluation.env_slots import Description, EnvSlots, seats_here, seats_in_workers
-from drive_risk.evaluation.scenario_stage import on_scenario
+from drive_risk.evaluation.scenario_stage import BATCH_SIZES, on_scenario
 from drive_risk.evaluation.slots import BatchSlots, Slots
 from drive_risk.evaluation.stage import Request, Stage
 from drive_risk.evaluation.training_env import TrainingEnv, lend_threshold
@@ -57,6 +59,8 @@ def on_env(policy: Policy, env: Any, own: TrainingEnv, request: Request, stack: 
     fit.check_statistics(policy, layers, own.layers)
     lend_threshold(policy, layers)
 
+    if not (lent or own.has_layers):
+        base = _widened(venv or envs, request, stack) or base
     slots: Slots | None = base
     if base is None or lent or own.has_layers:
         size = None if lent else own.fixed_size
@@ -120,6 +124,22 @@ def _beneath(
         return None, Description(Origin(name=type(envs).__name__), [], marked(envs), "gymnasium")
     stack.callback(slots.release)
     return slots, slots.describe()
+
+
+def _widened(envs: Any, request: Request, stack: ExitStack) -> BatchSlots | None:
+    """More slots of the same engine, if no code of the user's lies around or within those given."""
+    if isinstance(envs, DrivingVecEnv) and envs.roster.together:
+        batch = envs.batch
+    elif isinstance(envs, list) and len(envs) == 1 and type(envs[0]) is DrivingEnv:
+        batch = envs[0].batch
+    else:
+        return None
+    n = min(request.batch_size or BATCH_SIZES["compiled"], request.episodes)
+    watched = request.record or batch.render_mode == "human"
+    if batch.backend != "compiled" or batch.customised or watched or n <= batch.n:
+        return None
+    wide = Batch(batch.scenario, n, None, "compiled", request.n_threads or batch.n_threads)
+    return BatchSlots(stack.enter_context(closing(wide)))
 
 
 def _with_statistics(layers: list[VecEnvWrapper], own: TrainingEnv) -> list[VecEnvWrapper]:

@@ -105,6 +105,27 @@ def test_a_configured_env_is_played_as_configured_and_left_as_it_was():
     assert not {"step", "reset"} & vars(env.unwrapped).keys()
 
 
+@pytest.mark.parametrize(
+    "make", [make_env, lambda name: make_vec_env(name, 2), lambda name: gym.Wrapper(make_env(name))]
+)
+def test_only_a_bare_env_is_played_many_episodes_at_a_time_and_the_episodes_are_the_same(make):
+    def counting(obs):
+        rows.append(len(obs))
+        return faster(obs)
+
+    env, rows = make("merge-v0"), []
+    result = evaluate(counting, env, episodes=20)
+    assert max(rows) == (1 if isinstance(env, gym.Wrapper) else 20)
+    pd.testing.assert_frame_equal(result.episodes, evaluate(faster, "merge-v0", episodes=20).episodes)
+
+
+def test_a_reward_that_was_set_on_a_bare_env_is_the_one_evaluated():
+    env = make_env("merge-v0")
+    env.unwrapped._reward = lambda action: 2.0
+    episodes = evaluate(faster, env, episodes=4).episodes
+    assert (episodes["return"] == 2 * episodes["length"]).all()
+
+
 def test_driving_figures_count_every_step_beneath_a_wrapper_that_repeats():
     plain = evaluate(faster, "overtaking", episodes=5).episodes
     skipping = evaluate(
