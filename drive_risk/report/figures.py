@@ -21,6 +21,7 @@ from drive_risk.report.entries import Section
 STYLE: Any = {"text.parse_math": False, "pdf.fonttype": 42, "font.size": 9, "svg.hashsalt": "drive-risk"}
 STYLE |= {"axes.spines.top": False, "axes.spines.right": False, "figure.constrained_layout.use": True}
 PANEL = (3.3, 2.5)  # inches: one column of a paper
+LEGEND_ROW = 0.17  # inches
 ENDINGS = dict(zip(OUTCOMES, ("#dc2f3c", "#9350d6", "#1a9c62", "#8a94a6"), strict=True))
 MOST_LABELLED_CELLS = 150
 PERCENT = FuncFormatter(lambda share, _: f"{100 * share:.3g}%")
@@ -208,9 +209,13 @@ def _title(axis: Any, metric: str) -> None:
 
 
 def _legend(figure: Figure, handles: Any, labels: Any, columns: int) -> None:
+    """Beneath the panels. The figure has room for two rows, and grows by any more."""
+    labels = list(labels)
+    rows = -(-len(labels) // columns)
+    figure.set_figheight(figure.get_figheight() + LEGEND_ROW * max(rows - 2, 0))
     figure.legend(
         list(handles),
-        list(labels),
+        labels,
         loc="outside lower center",
         ncols=columns,
         frameon=False,

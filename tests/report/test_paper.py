@@ -9,6 +9,7 @@ import pytest
 from drive_risk import compare, evaluate, explain, sweep
 from drive_risk.evaluation.latex import escaped, latex_table
 from drive_risk.report import write_report
+from drive_risk.report.figures import curve_figures, styled
 
 NAME = r"[a]_b & 100% $x^2$ \input{no} <i>~#"
 
@@ -77,3 +78,15 @@ def test_the_tables_compile(tmp_path, results):
         stdin=subprocess.DEVNULL,
     )
     assert done.returncode == 0 and not re.search("Missing character", done.stdout), done.stdout
+
+
+def test_a_long_legend_leaves_the_panel_its_room():
+    def heights(count):
+        curves = {f"policy {k}": [[point]] for k in range(count)}
+        with styled():
+            [(_, figure)] = curve_figures(curves)
+            figure.draw_without_rendering()
+        return figure.axes[0].get_position().height * figure.get_figheight()
+
+    point = {"timesteps": 1, "collision_rate": {"value": 0.1, "low": 0, "high": 0.2}}
+    assert heights(40) == pytest.approx(heights(4), rel=0.15)
