@@ -14,6 +14,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from drive_risk.agents.carl.antagonist import Antagonist
 from drive_risk.agents.carl.game import Game
 from drive_risk.agents.carl.perturbation import MAX_BUDGET
+from drive_risk.agents.carl.warmup import MildEndings
 from drive_risk.agents.stored_code import OpensOtherPythons
 from drive_risk.envs.events import VecEvents, vec_events
 from drive_risk.errors import InputError
@@ -37,8 +38,8 @@ class CARL(OpensOtherPythons, PPO):
         `drive_risk.envs.events`.
     :param antagonist_steps: antagonist updates for each protagonist update, each on fresh transitions
         and with as many optimiser steps.
-    :param neutral_fraction: the first part of `learn` is plain PPO. Against an antagonist from its first
-        step, a learner may never find out that a manoeuvre can succeed.
+    :param warmup_fraction: the first part of `learn` has no antagonist, and a penalty that ends an episode
+        grows from 0 to its full size. A beginner who nearly always crashes would otherwise learn to park.
     :param exploration_fraction: the part of training over which the entropy coefficient falls from 0.6 to
         `ent_coef`. Without it, a learner that meets a quick bad ending before any good one may settle for it.
     :param n_steps: steps per env in a rollout; by default, enough for 4,096 transitions in all.
@@ -58,7 +59,7 @@ class CARL(OpensOtherPythons, PPO):
         *,
         budget: float = 25.0,
         antagonist_steps: int = 2,
-        neutral_fraction: float = 0.0,
+        warmup_fraction: float = 0.0,
         ent_coef: float = 0.03,
         exploration_fraction: float = 0.3,
         _init_setup_model: bool = True,
@@ -75,7 +76,7 @@ class CARL(OpensOtherPythons, PPO):
         )
         self.budget = budget
         self.antagonist_steps = antagonist_steps
-        self.neutral_fraction = neutral_fraction
+        self.warmup_fraction = warmup_fraction
         self.exploration_fraction = exploration_fraction
         self.format_version = FORMAT_VERSION
         events = None if self.env is None else vec_events(self.env)
@@ -100,7 +101,7 @@ class CARL(OpensOtherPythons, PPO):
                 f"budget is 1 / alpha and must be from 1 to {MAX_BUDGET:,.0f}, not {self.budget!r}"
             )
         check_count("antagonist_steps, which share n_steps,", self.antagonist_steps, 1, self.n_steps)
-        check_share("neutral_fraction", self.neutral_fraction)
+        check_share("warmup_fraction", self.warmup_fraction)
         check_share("exploration_fraction", self.exploration_fraction)
         if self.n_steps * self.n_envs < 2:
             raise InputError("n_steps times the number of envs must be at least 2")
@@ -125,8 +126,10 @@ class CARL(OpensOtherPythons, PPO):
         self, env: VecEnv, callback: BaseCallback, rollout_buffer: RolloutBuffer, n_rollout_steps: int
     ) -> bool:
         """Collect the protagonist's rollout, during which the antagonist makes its updates."""
-        if self.budget == 1 or 1 - self._current_progress_remaining < self.neutral_fraction:
-            self._game = None
+        if (elapsed := 1 - self._current_progress_remaining) < self.warmup_fraction:
+            self._game, mild = None, MildEndings(env, (elapsed / self.warmup_fraction) ** 2)
+            return super().collect_rollouts(mild, callback, rollout_buffer, n_rollout_steps)
+        if self.budget == 1:
             return super().collect_rollouts(env, callback, rollout_buffer, n_rollout_steps)
         game = self._game
         if game is None or game.venv is not env or game.budget != self.budget:

@@ -3,7 +3,9 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from gymnasium.wrappers import TransformReward
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import DummyVecEnv
 
 from drive_risk import CARL
 from drive_risk.envs.toys.gridworld_exact import exact_cvar
@@ -84,13 +86,21 @@ def test_the_antagonist_takes_that_many_times_the_protagonists_optimiser_steps(a
     assert optimiser_steps(model.antagonist) == antagonist_steps * optimiser_steps(model)
 
 
-def test_the_neutral_part_is_plain_ppo():
-    settings = {"n_steps": 8, "n_epochs": 1, "exploration_fraction": 0, "seed": 0}
-    plain = CARL("MlpPolicy", GridworldVecEnv(4), budget=1, **settings).learn(128)
-    neutral = CARL("MlpPolicy", GridworldVecEnv(4), neutral_fraction=1, **settings).learn(128)
-    assert (plain.policy.parameters_to_vector() == neutral.policy.parameters_to_vector()).all()
-    mixed = CARL("MlpPolicy", GridworldVecEnv(4), neutral_fraction=0.75, **settings).learn(128)
-    assert (optimiser_steps(neutral.antagonist), optimiser_steps(mixed.antagonist)) == (0, 8)
+def test_in_the_warmup_penalties_grow_and_the_antagonist_waits():
+    seen = {}
+
+    def note(variables, _):
+        model, last = variables["self"], variables["rewards"][variables["dones"]]
+        seen.setdefault(model._n_updates, set()).update(last.round(4).tolist())
+        return True
+
+    env = DummyVecEnv([lambda: TransformReward(Gamble(), lambda reward: -4 if reward < 0 else 1)])
+    model = CARL("MlpPolicy", env, 0.0, n_steps=200, n_epochs=1, warmup_fraction=0.75, seed=0).learn(
+        800, note
+    )
+    assert [min(rewards) for rewards in seen.values()] == pytest.approx([0, -4 / 9, -16 / 9, -4], abs=1e-3)
+    assert all(max(rewards) == 1 for rewards in seen.values())
+    assert optimiser_steps(model.antagonist) == 8
 
 
 def test_both_players_are_saved_and_learn_on(tmp_path):
@@ -130,7 +140,7 @@ def test_odds_that_are_no_distribution_are_refused():
         {"budget": float("nan")},
         {"budget": "25"},
         {"antagonist_steps": 0},
-        {"neutral_fraction": 2},
+        {"warmup_fraction": 2},
         {"batch_size": 1},
     ],
 )
