@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+CHECKED := tests/sim/test_bounds.py tests/sim/test_safety.py tests/envs
 
 .PHONY: run test check docs install-check
 
@@ -8,12 +9,12 @@ run: .venv/.run
 	$(BIN)/drive-risk train intersection $(ARGS)
 
 # The first two lines compile the source and the engine once, rather than once per test process.
-# The last repeats the engine's tests with every array index checked.
+# The last runs the tests of the engine's limits and of the envs, with every array index checked.
 test: .venv/.dev
 	$(BIN)/python -m compileall -q drive_risk
 	$(BIN)/python -c "import drive_risk; drive_risk.make_env('intersection').reset()"
-	$(BIN)/pytest -q -n auto --dist worksteal
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n auto --dist worksteal tests/sim/test_bounds.py tests/sim/test_safety.py tests/envs
+	$(BIN)/pytest -q -n auto --dist worksteal $(addprefix --ignore=,$(CHECKED))
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n auto --dist worksteal $(CHECKED)
 
 check: .venv/.dev
 	$(BIN)/ruff check .

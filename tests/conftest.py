@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -9,6 +10,10 @@ os.environ.setdefault("MPLBACKEND", "Agg")
 from highway_env.vehicle.behavior import IDMVehicle
 
 STOCK_CONSTANTS = {name: value for name, value in vars(IDMVehicle).items() if name.isupper()}
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks through all of torch
 
 
 @pytest.fixture(autouse=True)

@@ -4,7 +4,7 @@ A page's blocks run in order, in an empty folder. Steps, episodes and sweeps are
 highway-env audit is left out of reports. These cannot run here, and are checked as far as they can be:
 
 - `pip install` and `make`: the extras and the targets exist.
-- `python benchmarks/...`: the script exists and has those options.
+- `python -m benchmarks...`: the script exists and has those options.
 - `drive-risk benchmark benchmarks/...`, a study of hours: every one of its runs can be planned.
 - `dask scheduler` and `dask worker`: the options parse. `--scheduler` gets a cluster of the test's own.
 - Slurm: that cluster stands in for `SLURMCluster`, and the rest of the script runs.
@@ -127,8 +127,9 @@ def check_without_running(words):
                     for name in option.opts + option.secondary_opts
                 }
                 assert options <= known | {"--help"}
-        case ["python", script, *_] if script.endswith(".py"):
-            source = (ROOT / script).read_text(encoding="utf-8")
+        case ["python", "-m", module, *_] if module.startswith("benchmarks"):
+            script = "benchmarks/__main__" if module == "benchmarks" else module.replace(".", "/")
+            source = (ROOT / f"{script}.py").read_text(encoding="utf-8")
             assert options <= set(re.findall(r'"(--[\w-]+)"', source))
         case ["make", *targets]:
             known = re.findall(r"(?m)^(\w+):", (ROOT / "Makefile").read_text(encoding="utf-8"))

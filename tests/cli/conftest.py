@@ -59,3 +59,9 @@ def run_folder(in_an_empty_folder):
 def no_report(monkeypatch):
     """Drawing the report is most of a tiny run's time, and most tests never look at it."""
     monkeypatch.setattr("drive_risk.report.write_report", lambda path, *_, **__: Path(path).touch())
+
+
+@pytest.fixture
+def no_audit(monkeypatch):
+    """An audit drives on highway-env itself, which is most of a report's time."""
+    monkeypatch.setattr("drive_risk.runs.conditions.MAX_AUDIT_STEPS", 0)

@@ -53,7 +53,7 @@ def runs_under(pid):
     raise AssertionError("no run started")
 
 
-def test_a_failed_run_stops_no_other_and_a_rerun_makes_only_that_one(cli, refused, monkeypatch):
+def test_a_failed_run_stops_no_other_and_a_rerun_makes_only_that_one(cli, refused, monkeypatch, no_audit):
     write_study(seeds=[0, 1])
     with ThreadPoolExecutor(1) as bystander, monkeypatch.context() as patch:
         patch.setattr("drive_risk.report.write_report", lambda *_, **__: None)

@@ -58,7 +58,7 @@ def test_resuming_leaves_another_evaluation_alone(cli, run_folder):
     assert "not this run's evaluation" in cli(RESUME, status=2).err
 
 
-def test_resuming_replaces_the_run_s_own_report_and_no_hidden_file(cli, run_folder):
+def test_resuming_replaces_the_run_s_own_report_and_no_hidden_file(cli, run_folder, no_audit):
     (run_folder / ".2024.notes.csv").write_text("mine")
     cli(RESUME)
     cli(f"{RESUME} --episodes 2")

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.ship_pretrained import MAX_BYTES, ship
+from benchmarks.shipping.pretrained import MAX_BYTES, ship
 from drive_risk import evaluate, load
 from drive_risk.errors import InputError
 from drive_risk.runs.folder import MODEL_FILE, pretrained_names, run_folder

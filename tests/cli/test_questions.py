@@ -19,7 +19,7 @@ def test_scenarios(cli):
     assert json.loads(cli("scenarios intersection-dense").out)["base"] == "intersection-v0"
 
 
-def test_evaluate_crosses_policies_with_scenarios(cli, run_folder):
+def test_evaluate_crosses_policies_with_scenarios(cli, run_folder, no_audit):
     name = "[red]<b>=1+1:smile:"
     run_folder.rename(name)
     scenarios = "--scenario intersection --scenario intersection-dense"

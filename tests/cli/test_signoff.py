@@ -54,8 +54,7 @@ def test_compare_prints_latex(cli):
     )
 
 
-def test_the_report_of_train_has_a_short_sweep(cli, monkeypatch):
-    monkeypatch.setattr("drive_risk.runs.training.audit_steps", lambda episodes: 0)
+def test_the_report_of_train_has_a_short_sweep(cli, no_audit):
     shown = cli("train overtaking --steps 256 --episodes 800 --out run --paper pdf").out
     assert "20 episodes at each of" in shown and "sensing.latency 0.5" in Path("run/report.html").read_text()
     assert Path("run/report-paper/training-collision_rate.pdf").exists()

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import torch
 
-from benchmarks.ship_pretrained import ship
+from benchmarks.shipping.pretrained import ship
 from drive_risk import Evaluation, evaluate, load
 from drive_risk.runs.folder import writing
 from drive_risk.runs.run_file import read_run

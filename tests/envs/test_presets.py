@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.presets import best_schedule_success
+from benchmarks.driving.presets import best_schedule_success
 from drive_risk import evaluate
 from drive_risk.envs.baselines import BASELINES, make_baseline
 from drive_risk.envs.batch import Batch

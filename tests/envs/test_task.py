@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from highway_env.road.generation.engine.gen_utils import Lane
 
-from benchmarks.outcomes import play
+from benchmarks.fidelity.outcomes import play
 from drive_risk.envs.batch import Batch
 from drive_risk.envs.task import OUTCOMES, RUNNING
 from drive_risk.sim.probe import Probe

@@ -1,10 +1,7 @@
-import runpy
-from pathlib import Path
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
+from benchmarks.coverage import intervals
 from drive_risk.envs.task import OUTCOMES
 from drive_risk.evaluation import Evaluation
 from drive_risk.wrappers.episode_log import EPISODE, episode_table
@@ -13,9 +10,7 @@ from drive_risk.wrappers.episode_log import EPISODE, episode_table
 @pytest.fixture(scope="session")
 def worlds():
     """The simulations with known truth from benchmarks/."""
-    return SimpleNamespace(
-        **runpy.run_path(Path(__file__).parents[2] / "benchmarks" / "interval_coverage.py")
-    )
+    return intervals
 
 
 @pytest.fixture

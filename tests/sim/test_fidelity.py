@@ -2,7 +2,7 @@ import numba
 import numpy as np
 import pytest
 
-from benchmarks.fidelity import compare
+from benchmarks.fidelity.compiled import compare
 from drive_risk.envs.batch import Batch
 from drive_risk.envs.scenario_files import preset_names
 from drive_risk.envs.verify import Agreement, verify

@@ -9,7 +9,7 @@ from highway_env.vehicle.behavior import AggressiveVehicle, DefensiveVehicle, ID
 from highway_env.vehicle.controller import ControlledVehicle
 from highway_env.vehicle.objects import Obstacle
 
-from benchmarks.fidelity import restore, snapshot
+from benchmarks.fidelity.compiled import restore, snapshot
 from drive_risk.envs.batch import Batch
 from drive_risk.envs.scenario import load_scenario
 from drive_risk.sim.blueprint import Blueprint

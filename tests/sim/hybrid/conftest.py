@@ -2,7 +2,7 @@ import gymnasium
 import numpy as np
 import pytest
 
-from benchmarks.fidelity import close
+from benchmarks.fidelity.compiled import close
 from drive_risk import make_env
 from drive_risk.sim.isolation import Isolation
 

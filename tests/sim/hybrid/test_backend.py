@@ -15,9 +15,9 @@ from highway_env.vehicle.behavior import IDMVehicle
 from highway_env.vehicle.kinematics import Vehicle
 from highway_env.vehicle.objects import Landmark
 
-from benchmarks.fidelity import close
-from benchmarks.hybrid import CASES, IMAGE, compare
-from benchmarks.own_envs import OwnReward, Roadworks
+from benchmarks.fidelity.compiled import close
+from benchmarks.fidelity.hybrid import CASES, IMAGE, compare
+from benchmarks.fidelity.own_envs import OwnReward, Roadworks
 from drive_risk import make_env
 from drive_risk.envs.batch import Batch
 from drive_risk.errors import InputError

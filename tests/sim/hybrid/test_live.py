@@ -8,8 +8,8 @@ from highway_env.vehicle.behavior import IDMVehicle
 from highway_env.vehicle.objects import Obstacle
 from stable_baselines3 import PPO
 
-from benchmarks.fidelity import close
-from benchmarks.own_envs import Comfort
+from benchmarks.fidelity.compiled import close
+from benchmarks.fidelity.own_envs import Comfort
 from drive_risk import evaluate, make_env
 from drive_risk.envs.batch import Batch
 from drive_risk.envs.scenario_files import preset_names
