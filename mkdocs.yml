@@ -37,21 +37,29 @@ plugins:
 
 nav:
   - Home: index.md
-  - Using it:
+  - Jobs:
+      - Speed up my script: jobs/speed-up.md
+      - Train a safe driver: jobs/train.md
+      - Measure my policy: jobs/measure.md
+      - Make it safer: jobs/make-safer.md
+      - Find where it breaks: jobs/find-breaks.md
+      - Write it up: jobs/write-up.md
+  - Reference:
       - Choosing an agent: choosing.md
       - Commands: commands.md
       - Scenarios: scenarios.md
       - Your SB3 pipeline: sb3.md
-      - Making a policy safer: shield.md
-      - Studies: studies.md
-  - Measuring:
       - Evaluation: evaluation.md
       - Metrics: metrics.md
-      - Where a policy breaks: sweeps.md
+      - The shield: shield.md
+      - Sweeps: sweeps.md
       - Stress tests: stress.md
       - Avoidable crashes: explain.md
-      - For a paper: papers.md
+      - Studies: studies.md
+  - Evidence:
       - Results: results.md
+      - Speed: speed.md
+      - Benchmarks: benchmarks.md
   - Algorithms:
       - Risk measures: risk.md
       - Sentinel: algorithms/sentinel.md
@@ -65,7 +73,6 @@ nav:
       - Bayesian games: algorithms/games.md
   - Inside:
       - The engine: engine.md
-      - Speed: speed.md
       - Architecture: architecture.md
   - API reference:
       - Envs: api/envs.md

@@ -61,14 +61,14 @@ class CollisionBudget(VecEnvWrapper):
 
     Leaving the road counts as a collision, since it would otherwise be the cheapest way to avoid one.
 
-    The penalty is s·(exp(u) − 1), where s is the mean absolute return so far, so that rewards may have any
+    The penalty is G·(exp(u) − 1), where G is the mean absolute return so far, so that rewards may have any
     scale. Each finished episode adds clip(recent rate / `rate` − 1, −1, 1) / `patience` to u, which stays
-    between no penalty and 100 s. The clip keeps an untrained policy's crashes from winding the penalty up.
+    between no penalty and 100·G. The clip keeps an untrained policy's crashes from winding the penalty up.
 
     An episode that times out is charged what an attempt costs on average: the penalty times the collision
     rate of the recent episodes that did not time out. So it pays to choose gaps better, but not to give up.
 
-    Once the penalty passes 6 s, all rewards are divided by penalty / 6 s. That keeps the best policy,
+    Once the penalty passes 6·G, all rewards are divided by penalty / (6·G). That keeps the best policy,
     and reaches learners such as DQN, whose Huber loss takes a rare, large penalty for an outlier.
 
     Each episode's last `info` must hold `crashed`, and gains `collision_penalty`. Its `outcome` tells whether
