@@ -41,13 +41,11 @@ class ReferenceTraffic(Traffic):
     def reset(self, chosen: np.ndarray, seeds: Sequence[int | None] | None) -> Any:
         traffic = self.state.slots["traffic"][chosen]
         tuned = traffic != self.blueprint.stock_traffic
-        self.state.slots["steps"][chosen] = 0
         return self._call("reset", chosen, False, seeds or [None] * len(chosen), traffic, tuned)[0]
 
     def step(
         self, chosen: np.ndarray, actions: np.ndarray, forces: np.ndarray | None, record: bool
     ) -> tuple[Any, Verdict]:
-        self.state.slots["steps"][chosen] += 1
         return self._call("step", chosen, record, actions, [None] * len(chosen) if forces is None else forces)
 
     def available_actions(self, chosen: np.ndarray) -> np.ndarray:
@@ -110,7 +108,9 @@ class ReferenceTraffic(Traffic):
     def _call(self, method: str, chosen: np.ndarray, record: bool, *columns: Any) -> tuple[Any, Verdict]:
         calls = [(slot, [column[k] for column in columns]) for k, slot in enumerate(chosen.tolist())]
         reports: list[Report] = self._crew.call(method, calls)
+        steps = self.state.slots["steps"]
         for (slot, _), report in zip(calls, reports, strict=True):
+            steps[slot] = steps[slot] + 1 if method == "step" else 0
             self._store(slot, report)
             self.films[slot] = report.film if record else []
             if len(self.state.past) and report.film:
