@@ -1,5 +1,6 @@
 import gc
 import os
+from itertools import islice
 
 import pytest
 
@@ -9,11 +10,9 @@ os.environ.setdefault("MPLBACKEND", "Agg")
 
 from highway_env.vehicle.behavior import IDMVehicle
 
+gc.set_threshold(100_000)  # as the command does
+
 STOCK_CONSTANTS = {name: value for name, value in vars(IDMVehicle).items() if name.isupper()}
-
-
-def pytest_collection_finish():
-    gc.freeze()  # or every full collection walks through all of torch
 
 
 @pytest.fixture(autouse=True)
@@ -21,3 +20,12 @@ def stock_drivers():
     """A plain intersection changes the drivers of every later plain env in its process."""
     for name, value in STOCK_CONSTANTS.items():
         setattr(IDMVehicle, name, value)
+
+
+@pytest.fixture
+def short_films(monkeypatch):
+    """An untrained agent parks for 450 frames, and drawing them is most of a replay's time."""
+    from drive_risk.report import replay
+
+    pictures = replay._pictures
+    monkeypatch.setattr(replay, "_pictures", lambda *arguments: islice(pictures(*arguments), 20))

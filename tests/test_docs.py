@@ -1,6 +1,6 @@
 """Every example in the README and under docs/ runs, every link resolves, and the site builds.
 
-A page's blocks run in order, in an empty folder. Steps, episodes and sweeps are cut down, and the
+A page's blocks run in order, in an empty folder. Steps, episodes, sweeps and films are cut down, and the
 highway-env audit is left out of reports. These cannot run here, and are checked as far as they can be:
 
 - `pip install` and `make`: the extras and the targets exist.
@@ -56,7 +56,7 @@ SMALL_OPTIONS = {
     "compare": f"--episodes {EPISODES}",
     "calibrate": "--episodes 400",
     "stress": "--episodes 100 --training-episodes 0",
-    "sweep": f"--episodes {EPISODES}",
+    "sweep": f"--episodes {EPISODES} --max-collision-rate 90%",
     "explain": f"--episodes {EPISODES}",
     "shield": f"--episodes {EPISODES} --steps {STEPS}",
     "verify": "--episodes 1",
@@ -244,7 +244,7 @@ class Reader:
 
 
 @pytest.fixture
-def reader(page, tmp_path, monkeypatch, capsys):
+def reader(page, tmp_path, monkeypatch, capsys, short_films):
     write_report, run = drive_risk.report.write_report, subprocess.run
 
     def unaudited(*arguments, **options):

@@ -34,7 +34,7 @@ def test_each_stress_test_gets_a_file_of_its_own(cli, run_folder):
     assert [json.loads(path.read_text())["policy"] for path in paths] == [line.split()[0] for line in lines]
 
 
-def test_a_replay_replaces_only_the_file_that_is_named(cli, run_folder):
+def test_a_replay_replaces_only_the_file_that_is_named(cli, run_folder, short_films):
     mine = run_folder / "replay-3.gif"
     mine.write_text("mine")
     assert written(cli("replay run --seed 3")) == run_folder / "replay-3-2.gif"

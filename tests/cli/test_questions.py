@@ -69,7 +69,7 @@ def test_calibrate(cli, run_folder):
     assert cli(f"calibrate run --risk mean/mean --risk cvar:0.1/mean {limit} 0.9 {again}").out == out
 
 
-def test_replay_shows_the_worst_episode_unless_given_a_seed(cli, run_folder):
+def test_replay_shows_the_worst_episode_unless_given_a_seed(cli, run_folder, short_films):
     worst = Evaluation.load(run_folder).worst(1).iloc[0]
     assert f"Seed {worst['seed']}: {worst['outcome']}" in cli("replay run").out
     assert Image.open(run_folder / f"replay-{worst['seed']}.gif").n_frames > 1
