@@ -7,6 +7,8 @@ import pytest
 # The suite runs one process per core, so threads inside a process only get in each other's way.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "Agg")
+# A window would load Mesa's LLVM, after which torch's triton, with an LLVM of its own, crashes on import.
+os.environ.setdefault("SDL_FRAMEBUFFER_ACCELERATION", "0")
 
 from highway_env.vehicle.behavior import IDMVehicle
 
