@@ -38,7 +38,7 @@ class CARL(OpensOtherPythons, PPO):
         `drive_risk.envs.events`.
     :param antagonist_steps: antagonist updates for each protagonist update, each on fresh transitions
         and with as many optimiser steps.
-    :param warmup_fraction: the first part of `learn` has no antagonist, and a penalty that ends an episode
+    :param penalty_warmup: the first part of `learn` has no antagonist, and a penalty that ends an episode
         grows from 0 to its full size. A beginner who nearly always crashes would otherwise learn to park.
     :param exploration_fraction: the part of training over which the entropy coefficient falls from 0.6 to
         `ent_coef`. Without it, a learner that meets a quick bad ending before any good one may settle for it.
@@ -59,7 +59,7 @@ class CARL(OpensOtherPythons, PPO):
         *,
         budget: float = 25.0,
         antagonist_steps: int = 2,
-        warmup_fraction: float = 0.0,
+        penalty_warmup: float = 0.0,
         ent_coef: float = 0.03,
         exploration_fraction: float = 0.3,
         _init_setup_model: bool = True,
@@ -76,7 +76,7 @@ class CARL(OpensOtherPythons, PPO):
         )
         self.budget = budget
         self.antagonist_steps = antagonist_steps
-        self.warmup_fraction = warmup_fraction
+        self.penalty_warmup = penalty_warmup
         self.exploration_fraction = exploration_fraction
         self.format_version = FORMAT_VERSION
         events = None if self.env is None else vec_events(self.env)
@@ -101,7 +101,7 @@ class CARL(OpensOtherPythons, PPO):
                 f"budget is 1 / alpha and must be from 1 to {MAX_BUDGET:,.0f}, not {self.budget!r}"
             )
         check_count("antagonist_steps, which share n_steps,", self.antagonist_steps, 1, self.n_steps)
-        check_share("warmup_fraction", self.warmup_fraction)
+        check_share("penalty_warmup", self.penalty_warmup)
         check_share("exploration_fraction", self.exploration_fraction)
         if self.n_steps * self.n_envs < 2:
             raise InputError("n_steps times the number of envs must be at least 2")
@@ -126,8 +126,8 @@ class CARL(OpensOtherPythons, PPO):
         self, env: VecEnv, callback: BaseCallback, rollout_buffer: RolloutBuffer, n_rollout_steps: int
     ) -> bool:
         """Collect the protagonist's rollout, during which the antagonist makes its updates."""
-        if (elapsed := 1 - self._current_progress_remaining) < self.warmup_fraction:
-            self._game, mild = None, MildEndings(env, (elapsed / self.warmup_fraction) ** 2)
+        if (elapsed := 1 - self._current_progress_remaining) < self.penalty_warmup:
+            self._game, mild = None, MildEndings(env, (elapsed / self.penalty_warmup) ** 2)
             return super().collect_rollouts(mild, callback, rollout_buffer, n_rollout_steps)
         if self.budget == 1:
             return super().collect_rollouts(env, callback, rollout_buffer, n_rollout_steps)

@@ -95,7 +95,7 @@ def test_in_the_warmup_penalties_grow_and_the_antagonist_waits():
         return True
 
     env = DummyVecEnv([lambda: TransformReward(Gamble(), lambda reward: -4 if reward < 0 else 1)])
-    model = CARL("MlpPolicy", env, 0.0, n_steps=200, n_epochs=1, warmup_fraction=0.75, seed=0).learn(
+    model = CARL("MlpPolicy", env, 0.0, n_steps=200, n_epochs=1, penalty_warmup=0.75, seed=0).learn(
         800, note
     )
     assert [min(rewards) for rewards in seen.values()] == pytest.approx([0, -4 / 9, -16 / 9, -4], abs=1e-3)
@@ -140,7 +140,7 @@ def test_odds_that_are_no_distribution_are_refused():
         {"budget": float("nan")},
         {"budget": "25"},
         {"antagonist_steps": 0},
-        {"warmup_fraction": 2},
+        {"penalty_warmup": 2},
         {"batch_size": 1},
     ],
 )
