@@ -129,7 +129,7 @@ class StaticCVaR(LearnThreshold):
         depth = spaces.flatdim(model.observation_space) // spaces.flatdim(shown.observation_space)
         if depth > 1:
             shown = VecFrameStack(shown, depth)
-        if shown.observation_space != model.observation_space or _was_normalised(model):
+        if shown.observation_space != model.observation_space or _saw_other_numbers(model):
             raise InputError(
                 "the model saw other observations than this env's and a threshold; load it with `env=` "
                 "wrapped alike, such as VecNormalize.load(statistics, StaticCVaR(...))"
@@ -196,7 +196,7 @@ class _ShowLearned(ShowThreshold):
         return super().reset()
 
 
-def _was_normalised(model: Any) -> bool:
+def _saw_other_numbers(model: Any) -> bool:
     """Whether the model's last observation lacks the very numbers that the wrapper last handed out."""
 
     def numbers(obs: Any) -> np.ndarray:
