@@ -5,6 +5,7 @@ import signal
 import sys
 import threading
 import time
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -26,6 +27,7 @@ from drive_risk.runs.models import build, wrappers
 from drive_risk.runs.plan import Plan
 from drive_risk.runs.recipes import SIZES
 from drive_risk.wrappers.collision_budget import CollisionBudget
+from drive_risk.wrappers.parking import Parked
 
 TRAINING_SEED = 10**9  # far above the seeds that choose checkpoints, which are above those that are reported
 SEEDS_PER_RUN = 10**6
@@ -88,7 +90,8 @@ def learn(
     remaining = max(recipe.steps - model.num_timesteps, 0)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TextColumn("{task.fields[scores]}"))
     bar = Progress(*columns, console=Console(stderr=True), disable=not progress_bar)
-    with _deferred_signals() as stop, bar:
+    with _deferred_signals() as stop, bar, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sentinel ended", Parked)  # the judge tells of it
         watch = _Watch(judge, save_latest, stop, bar, run.agent, recipe.steps)
         callbacks = [judge, watch]
         if model.num_timesteps and isinstance(model, OffPolicyAlgorithm):

@@ -8,6 +8,7 @@ from drive_risk.envs.batch import Batch
 from drive_risk.runs import checkpoints, training_loop
 from drive_risk.runs.plan import plan
 from drive_risk.runs.training import complete
+from drive_risk.wrappers import Parked
 
 SMALL = {"n_envs": 8, "learning_starts": 16, "train_freq": 1, "batch_size": 8, "eval_episodes": 3}
 
@@ -100,3 +101,14 @@ def test_the_effort_counts_the_collisions_of_training_alone(tmp_path, scenario):
     _, effort = training_loop.learn(tmp_path, run, model, [], 1, False)
     assert (effort.steps, effort.episodes, effort.collisions) == (400, len(crashes), sum(crashes))
     assert effort.collisions > 0 and effort.cpu_seconds > 0
+
+
+def test_a_parked_sentinel_is_told_of_once(tmp_path):
+    greedy = {"exploration_initial_eps": 0, "exploration_final_eps": 0, "learning_starts": 0}
+    sizes = {"steps": 32 * 31, "n_envs": 32, "eval_episodes": 30, "gradient_steps": 0, "v_min": 0, "v_max": 1}
+    run = plan("intersection", overrides=greedy | sizes)
+    model = training_loop.new_model(run, "cpu", 1)
+    model.q_net.head.bias.data.view(model.n_members, -1, model.n_atoms)[:, 0, -1] = 100
+    with pytest.warns(Parked) as told:
+        training_loop.learn(tmp_path, run, model, [], 1, False)
+    assert model._parking.verdict() and [warning.category for warning in told].count(Parked) == 1
