@@ -18,8 +18,7 @@ def rate(row):
 def summary(folder):
     """The study's summary, with the medians over seeds in place of the means."""
     rows = pd.read_csv(folder / "summary.csv")
-    rows = rows.assign(**{name.replace("_median", ""): rows[name] for name in rows if "_median" in name})
-    return rows.assign(family=rows["setting"].str.split(r" reward|:", regex=True).str[0])
+    return rows.assign(**{name.replace("_median", ""): rows[name] for name in rows if "_median" in name})
 
 
 def print_rows(rows):

@@ -12,7 +12,7 @@ from drive_risk.risk import parse_risk
 
 
 class WarmingBuffer(MaskedReplayBuffer):
-    """Multiplies the penalties that end an episode by `scale` as they are sampled, so that none goes stale."""
+    """Scales the penalties that end an episode as they are sampled, so that none goes stale."""
 
     scale = 1.0
 
@@ -23,12 +23,14 @@ class WarmingBuffer(MaskedReplayBuffer):
 
 
 class Sharing:
-    """Sentinel's exploration, whose random actions end an n-step return, and CARL's warm-up of the penalty."""
+    """Sentinel's exploration, whose random actions end an n-step return, and CARL's penalty warm-up."""
 
-    def __init__(self, policy, env, *, penalty_warmup: float = 0.0, **arguments):
+    def __init__(self, policy, env, *, n_steps: int, penalty_warmup: float = 0.0, **arguments):
         self.penalty_warmup = penalty_warmup
-        kept = {"n_members": 1, "mask_probability": 1.0} | {key: arguments[key] for key in ("n_steps", "gamma")}
-        super().__init__(policy, env, replay_buffer_class=WarmingBuffer, replay_buffer_kwargs=kept, **arguments)
+        kept = {"n_members": 1, "mask_probability": 1.0, "n_steps": n_steps, "gamma": arguments["gamma"]}
+        super().__init__(
+            policy, env, replay_buffer_class=WarmingBuffer, replay_buffer_kwargs=kept, **arguments
+        )
 
     def spent(self, fraction):
         """How much of the first `fraction` of the run lies behind it, from 0 to 1."""

@@ -95,9 +95,7 @@ def test_in_the_warmup_penalties_grow_and_the_antagonist_waits():
         return True
 
     env = DummyVecEnv([lambda: TransformReward(Gamble(), lambda reward: -4 if reward < 0 else 1)])
-    model = CARL("MlpPolicy", env, 0.0, n_steps=200, n_epochs=1, penalty_warmup=0.75, seed=0).learn(
-        800, note
-    )
+    model = CARL("MlpPolicy", env, 0.0, n_steps=200, n_epochs=1, penalty_warmup=0.75, seed=0).learn(800, note)
     assert [min(rewards) for rewards in seen.values()] == pytest.approx([0, -4 / 9, -16 / 9, -4], abs=1e-3)
     assert all(max(rewards) == 1 for rewards in seen.values())
     assert optimiser_steps(model.antagonist) == 8
