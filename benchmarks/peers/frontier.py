@@ -11,9 +11,9 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
-from scipy import stats
 
 from benchmarks.peers.margins import matched, share
+from drive_risk.evaluation.intervals import rate
 
 FIGURE = Path(__file__).parents[2] / "docs" / "images" / "frontier.png"
 # What a collision rate is traded against, and how much of it a learner that has a choice of rules must keep.
@@ -44,10 +44,9 @@ def gain_text(scenario, gain):
 def pooled(runs):
     """The collision rate over all episodes of `runs`, with Clopper and Pearson's interval."""
     collisions = round((runs["collision_rate"] * runs["episodes"]).sum())
-    test = stats.binomtest(collisions, int(runs["episodes"].sum()))
-    low, high = test.proportion_ci()
-    digits = 3 if high < 0.002 else 2
-    return f"{test.statistic:.{digits}%} [{100 * low:.{digits}f}, {100 * high:.{digits}f}]"
+    found = rate(np.arange(runs["episodes"].sum()) < collisions, 0.95)
+    digits = 3 if found.high < 0.002 else 2
+    return f"{found.value:.{digits}%} [{100 * found.low:.{digits}f}, {100 * found.high:.{digits}f}]"
 
 
 def print_shares(rows):

@@ -13,6 +13,7 @@ import time
 from functools import reduce
 from itertools import product
 from pathlib import Path
+from unittest.mock import patch
 
 from stable_baselines3.common.callbacks import ConvertCallback
 
@@ -29,7 +30,7 @@ SECONDS = 180
 EPISODES = {"intersection": 20_000, "overtaking": 50_000, "highway": 20_000}
 # PPO is CARL at a budget of 1: SB3's PPO with a warm-up of the penalty, and no antagonist.
 LEARNERS = {"sentinel": "sentinel", "qrdqn": "SharingQRDQN", "dqn": "SharingDQN", "ppo": "carl"}
-AGENTS.update({name: (learners.__name__, name, None) for name in ("SharingQRDQN", "SharingDQN")})
+SHARING = {name: (learners.__name__, name, None) for name in ("SharingQRDQN", "SharingDQN")}
 
 
 def settings_of(scenario, learner):
@@ -46,7 +47,8 @@ def settings_of(scenario, learner):
 
 def trained(scenario, learner, settings, seed, seconds):
     """The model after `seconds` of CPU time, over which its learning rate and other schedules have run."""
-    model = new_model(plan(scenario, agent=LEARNERS[learner], seed=seed, overrides=settings), "cpu", 1)
+    with patch.dict(AGENTS, SHARING):  # only while building, or every importer's catalogue would have them
+        model = new_model(plan(scenario, agent=LEARNERS[learner], seed=seed, overrides=settings), "cpu", 1)
     end = time.process_time() + seconds
 
     def follow_the_clock(*_):
