@@ -2,16 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 CHECKED := tests/sim/test_bounds.py tests/sim/test_safety.py tests/envs
 
+# pip would spend a minute on the bytecode of every module. Python writes it for those that are imported.
+INSTALL := $(BIN)/pip install --no-compile -c constraints.txt
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run test check docs install-check
 
 # Train a risk-averse driver for the intersection and report its safety. Pass more options in ARGS.
 run: .venv/.run
 	$(BIN)/drive-risk train intersection $(ARGS)
 
-# The first two lines compile the source and the engine once, rather than once per test process.
+# The first line compiles the engine once, rather than once per test process.
 # The last runs the tests of the engine's limits and of the envs, with every array index checked.
 test: .venv/.dev
-	$(BIN)/python -m compileall -q drive_risk
 	$(BIN)/python -c "import drive_risk; drive_risk.make_env('intersection').reset()"
 	$(BIN)/pytest -q -n auto --dist worksteal $(addprefix --ignore=,$(CHECKED))
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n auto --dist worksteal $(CHECKED)
@@ -34,10 +37,10 @@ $(BIN)/python:
 
 .venv/.run: pyproject.toml constraints.txt | $(BIN)/python
 	sh .ci/install-torch $(BIN)/pip
-	$(BIN)/pip install -c constraints.txt -e .
+	$(INSTALL) -e .
 	touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	sh .ci/install-torch $(BIN)/pip
-	$(BIN)/pip install -c constraints.txt -e ".[dev]"
+	$(INSTALL) -e ".[dev]"
 	touch $@ .venv/.run
