@@ -41,6 +41,6 @@ def test_the_cpu_build_comes_first_without_a_gpu(tmp_path, target, system, gpu, 
     env = {"PATH": f"{tmp_path / 'bin'}:{os.environ['PATH']}"}
     subprocess.run(["make", target], cwd=tmp_path, env=env, check=True, capture_output=True)
     *first, install, last = (tmp_path / "log").read_text().splitlines()
-    assert install.startswith("install -c constraints.txt -e .") and last == "done"
+    assert install.startswith("install --no-compile -c constraints.txt -e .") and last == "done"
     assert len(first) == asks_for_cpu
     assert all("--retries 0" in line and "whl/cpu" in line and line.endswith(" torch") for line in first)
