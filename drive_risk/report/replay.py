@@ -1,7 +1,7 @@
 """One seed as a real-time GIF or MP4, drawn without a screen."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import zip_longest
+from itertools import batched, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,8 @@ HOLD_SECONDS = 2  # on the last frame
 MIN_WIDTH = 400  # pixels that the caption needs
 MAX_GIF_FRAMES = 2000  # a GIF is built in memory
 MAX_GIF_RATE = 50  # frames a second; viewers slow down anything faster
+FRAMES_PER_PALETTE = 30
+PALETTE_SAMPLE = (320, 240)  # pixels of each frame that choose the colours
 
 
 def write_replay(
@@ -148,8 +150,8 @@ def _write_gif(path: Path, pictures: Iterator[Image.Image], rate: float) -> None
     if rate > MAX_GIF_RATE:
         raise InputError(f"a GIF cannot play {rate:g} frames a second; write an .mp4")
     frames = []
-    for picture in pictures:
-        frames.append(picture.quantize(method=Image.Quantize.FASTOCTREE))
+    for stretch in batched(pictures, FRAMES_PER_PALETTE, strict=False):
+        frames += _in_one_palette(stretch)
         if len(frames) > MAX_GIF_FRAMES:
             raise InputError(
                 f"the episode has more than the {MAX_GIF_FRAMES:,} frames of a GIF; write an .mp4"
@@ -157,7 +159,15 @@ def _write_gif(path: Path, pictures: Iterator[Image.Image], rate: float) -> None
     # A GIF counts in hundredths of a second. Rounding the times, not their gaps, keeps it in real time.
     durations = 10 * np.diff(np.rint(100 * np.arange(len(frames) + 1) / rate).astype(int))
     durations[-1] += 1000 * HOLD_SECONDS
-    frames[0].save(path, "GIF", save_all=True, append_images=frames[1:], duration=durations.tolist(), loop=0)
+    first, *rest = frames  # `optimize` would save a quarter of the bytes, in seven times the time
+    first.save(path, "GIF", append_images=rest, duration=durations.tolist(), loop=0, optimize=False)
+
+
+def _in_one_palette(pictures: Sequence[Image.Image]) -> list[Image.Image]:
+    """Frames that share a palette are quick to compare, and a GIF stores only the box that changes."""
+    samples = [each.resize(PALETTE_SAMPLE, Image.Resampling.NEAREST) for each in pictures]
+    palette = Image.fromarray(np.concatenate(samples)).quantize(method=Image.Quantize.FASTOCTREE)
+    return [each.quantize(palette=palette, dither=Image.Dither.NONE) for each in pictures]
 
 
 def _write_mp4(path: Path, pictures: Iterator[Image.Image], rate: float) -> None:

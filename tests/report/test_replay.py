@@ -95,6 +95,17 @@ def test_an_env_without_traffic_is_filmed_by_its_own_render(tmp_path):
     assert unlit.render_mode is None
 
 
+def test_a_gif_keeps_colours_that_only_late_frames_have(tmp_path):
+    colours = np.random.default_rng(0).integers(256, size=(70, 3), dtype=np.uint8)
+    env, pictures = gym.make("MountainCar-v0", max_episode_steps=len(colours)), iter(colours)
+    env.unwrapped.render = lambda: np.tile(next(pictures), (40, 40, 1))
+    write_replay(tmp_path / "a.gif", lambda obs: [0], env, seed=0)
+    with Image.open(tmp_path / "a.gif") as gif:
+        corner = (0, dashboard.CAPTION_HEIGHT)
+        shown = [frame.convert("RGB").getpixel(corner) for frame in ImageSequence.Iterator(gif)]
+    assert np.abs(np.array(shown) - colours).max() < 16
+
+
 def test_an_env_that_cannot_draw_is_refused(tmp_path):
     env = gym.make("CartPole-v1")
     env.unwrapped.metadata = {}
