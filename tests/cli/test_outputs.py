@@ -60,7 +60,7 @@ def test_resuming_leaves_another_evaluation_alone(cli, run_folder):
 
 def test_resuming_replaces_the_run_s_own_report_and_no_hidden_file(cli, run_folder, no_audit):
     (run_folder / ".2024.notes.csv").write_text("mine")
-    cli(RESUME)
+    cli(f"{RESUME} --steps 101000")
     cli(f"{RESUME} --episodes 2")
     assert json.loads((run_folder / "metrics.json").read_text())["episodes"] == 2
     assert (run_folder / ".2024.notes.csv").read_text() == "mine"

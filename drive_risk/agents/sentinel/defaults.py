@@ -44,7 +44,7 @@ DRIVING: dict[str, Any] = {
     "exploration_fraction": 0.1,
 }
 # Goals differ by a step or two of return, which many atoms take far longer to learn. HER has no masks.
-GOALS: dict[str, Any] = GENERAL | {"n_atoms": 9, "mask_probability": 1.0}
+GOALS: dict[str, Any] = GENERAL | {"n_atoms": 9, "mask_probability": 1.0, "learning_rate": 3e-3}
 UPDATES_PER_TARGET_SYNC = {"general": 100, "goals": 100, "driving": 25}
 DISCOUNT_PER_SECOND = 0.95
 SOAP_RATE, ADAM_RATE, LAST_RATE = 0.012, 0.003, 2e-5

@@ -6,7 +6,7 @@ from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.envs import BitFlippingEnv, FakeImageEnv
 
-from drive_risk import Sentinel
+from drive_risk import Sentinel, evaluate
 from drive_risk.agents.sentinel.network import MemberLinear
 from drive_risk.errors import InputError
 from drive_risk.risk import MEASURES, composite_risk, ftrl_weights
@@ -142,6 +142,13 @@ def test_with_hindsight_replay_it_soon_reaches_goals_that_chance_does_not(tmp_pa
     assert np.mean(list(model.ep_success_buffer)[-30:]) > 0.8 and model.replay_buffer_kwargs == {}
     model.save(tmp_path / "model")
     assert Sentinel.load(tmp_path / "model", env).n_atoms == model.n_atoms
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_with_hindsight_replay_and_no_settings_fifty_updates_solve_two_bits(seed):
+    env, buffer = BitFlippingEnv(2), {"replay_buffer_class": HerReplayBuffer, "buffer_size": 1000}
+    model = Sentinel("MultiInputPolicy", env, seed=seed, **buffer).learn(500)
+    assert evaluate(model, env, episodes=30).success_rate.value == 1
 
 
 def test_a_target_interval_shorter_than_one_step_of_all_envs_warns():
