@@ -6,18 +6,23 @@ CHECKED := tests/sim/test_bounds.py tests/sim/test_safety.py tests/envs
 INSTALL := $(BIN)/pip install --no-compile -c constraints.txt
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test check docs install-check
+.PHONY: run test test-plain test-bounds check docs install-check
 
 # Train a risk-averse driver for the intersection and report its safety. Pass more options in ARGS.
 run: .venv/.run
 	$(BIN)/drive-risk train intersection $(ARGS)
 
-# The first line compiles the engine once, rather than once per test process.
-# The last runs the tests of the engine's limits and of the envs, with every array index checked.
 test: .venv/.dev
+	$(MAKE) -j2 --no-print-directory test-plain test-bounds
+
+# The first line compiles the engine once, rather than once per test process.
+test-plain: .venv/.dev
 	$(BIN)/python -c "import drive_risk; drive_risk.make_env('intersection').reset()"
 	$(BIN)/pytest -q -n auto --dist worksteal $(addprefix --ignore=,$(CHECKED))
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n auto --dist worksteal $(CHECKED)
+
+# The engine's limits and the envs, with every array index checked. Most of this is compiling, so one process does it.
+test-bounds: .venv/.dev
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q $(CHECKED)
 
 check: .venv/.dev
 	$(BIN)/ruff check .

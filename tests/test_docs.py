@@ -49,7 +49,8 @@ FENCE = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 NUMBER = r"-?\d+\.?\d*"
 
 STEPS, EPISODES = 256, 6  # of a command
-PYTHON_STEPS, PYTHON_EPISODES = 2048, 2000  # the most that a Python example gets
+PYTHON_STEPS, PYTHON_EPISODES = 2048, 200  # the most that a Python example gets
+RARE_EPISODES = 2000  # for a call that has to find rare crashes, or to show that they are rare
 SMALL_OPTIONS = {
     "train": f"--episodes {EPISODES}",
     "evaluate": f"--episodes {EPISODES}",
@@ -103,7 +104,9 @@ def shrunk(code):
     """Python source as a tree, with its literal steps and episodes capped."""
     tree = ast.parse(code)
     for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
-        sizes = [(keyword.value, PYTHON_EPISODES) for keyword in call.keywords if keyword.arg == "episodes"]
+        is_rare = re.match(r"stress\(|.*max_collision_rate=", ast.unparse(call))
+        episodes = RARE_EPISODES if is_rare else PYTHON_EPISODES
+        sizes = [(keyword.value, episodes) for keyword in call.keywords if keyword.arg == "episodes"]
         if getattr(call.func, "attr", "") == "learn":
             sizes += [(steps, PYTHON_STEPS) for steps in call.args[:1]]
         for size, most in sizes:

@@ -159,13 +159,14 @@ def _write_gif(path: Path, pictures: Iterator[Image.Image], rate: float) -> None
     # A GIF counts in hundredths of a second. Rounding the times, not their gaps, keeps it in real time.
     durations = 10 * np.diff(np.rint(100 * np.arange(len(frames) + 1) / rate).astype(int))
     durations[-1] += 1000 * HOLD_SECONDS
-    first, *rest = frames  # `optimize` would save a quarter of the bytes, in seven times the time
-    first.save(path, "GIF", append_images=rest, duration=durations.tolist(), loop=0, optimize=False)
+    timing = {"duration": durations.tolist(), "loop": 0}
+    # `optimize` would save a third of the bytes, in seven times the time.
+    frames[0].save(path, "GIF", save_all=True, append_images=frames[1:], optimize=False, **timing)
 
 
 def _in_one_palette(pictures: Sequence[Image.Image]) -> list[Image.Image]:
     """Frames that share a palette are quick to compare, and a GIF stores only the box that changes."""
-    samples = [each.resize(PALETTE_SAMPLE, Image.Resampling.NEAREST) for each in pictures]
+    samples = [np.asarray(each.resize(PALETTE_SAMPLE, Image.Resampling.NEAREST)) for each in pictures]
     palette = Image.fromarray(np.concatenate(samples)).quantize(method=Image.Quantize.FASTOCTREE)
     return [each.quantize(palette=palette, dither=Image.Dither.NONE) for each in pictures]
 
