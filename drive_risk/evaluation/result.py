@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, wraps
 from html import escape
 from importlib.metadata import version
 from pathlib import Path
@@ -48,12 +48,10 @@ def installed_versions() -> dict[str, str]:
     return {"drive-risk": __version__} | {name: version(name) for name in LIBRARIES}
 
 
-def _metric(compute: Callable[[Evaluation], Estimate]) -> Any:
-    """A property that is NaN, and never a reassuring 0, where the env did not show what it needs."""
+def _if_measured(compute: Callable[[Evaluation], Estimate]) -> Callable[[Evaluation], Estimate]:
+    """The figure is NaN, and never a reassuring 0, where the env did not show what it needs."""
     unknown = Estimate(math.nan, math.nan, math.nan, note="not measured in this env")
-    return property(
-        lambda self: compute(self) if self.has(compute.__name__) else unknown, doc=compute.__doc__
-    )
+    return wraps(compute)(lambda self: compute(self) if self.has(compute.__name__) else unknown)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -140,12 +138,14 @@ class Evaluation:
         """Each episode's undiscounted return."""
         return self.episodes["return"].to_numpy()
 
-    @_metric
+    @property
+    @_if_measured
     def collision_rate(self) -> Estimate:
         """The share of episodes that ended in a collision."""
         return self._rate(self.ended("collision"))
 
-    @_metric
+    @property
+    @_if_measured
     def offroad_rate(self) -> Estimate:
         """The share of episodes that ended off the road."""
         return self._rate(self.ended("offroad"))
@@ -155,29 +155,34 @@ class Evaluation:
         """Which episodes ended in a collision or off the road."""
         return self.ended("collision") | self.ended("offroad")
 
-    @_metric
+    @property
+    @_if_measured
     def accident_rate(self) -> Estimate:
         """The share of episodes that ended in a collision or off the road."""
         return self._rate(self.accidents)
 
-    @_metric
+    @property
+    @_if_measured
     def success_rate(self) -> Estimate:
         """The share of episodes that reached the goal, or lasted where there is none."""
         return self._rate(self.ended("success"))
 
-    @_metric
+    @property
+    @_if_measured
     def timeout_rate(self) -> Estimate:
         """The share of episodes that ended unharmed, short of the goal."""
         return self._rate(self.ended("timeout"))
 
-    @_metric
+    @property
+    @_if_measured
     def override_rate(self) -> Estimate:
         """The share of all steps in which a shield replaced the policy's action."""
         lengths = self._column("length")
         found = intervals.ratio(self._column("overridden") * lengths, lengths, self.confidence, lengths.max())
         return replace(found, value=min(found.value, 1.0), high=min(found.high, 1.0), note="")
 
-    @_metric
+    @property
+    @_if_measured
     def mean_return(self) -> Estimate:
         """The mean undiscounted return."""
         return self.cvar(1.0)
@@ -227,34 +232,40 @@ class Evaluation:
         least, most = _plausible_range(costs)
         return 0.0 if costs[0] >= 0 else least, most
 
-    @_metric
+    @property
+    @_if_measured
     def mean_cost(self) -> Estimate:
         """The mean over episodes of the sum of `info["cost"]`, where that is more than a count of crashes."""
         estimate = intervals.mean(self._column("cost"), self.cost_bounds, self.confidence)
         few = f"the range of costs is unknown and fewer than {ENOUGH_EPISODES} episodes differ in theirs"
         return _explained(estimate, few, few)
 
-    @_metric
+    @property
+    @_if_measured
     def mean_speed(self) -> Estimate:
         """The mean over episodes of each one's mean speed, in m/s."""
         return intervals.mean(self._column("mean_speed"), (0.0, TOP_SPEED), self.confidence)
 
-    @_metric
+    @property
+    @_if_measured
     def time_to_goal(self) -> Estimate:
         """The median duration of the successful episodes, in seconds."""
         return self._median(self._column("duration")[self.ended("success")], "succeeded")
 
-    @_metric
+    @property
+    @_if_measured
     def collisions_per_km(self) -> Estimate:
         """Collisions per kilometre that the ego drove."""
         return self._per_km(self.ended("collision"), 1)
 
-    @_metric
+    @property
+    @_if_measured
     def hard_brakes_per_km(self) -> Estimate:
         """Steps with hard braking per kilometre that the ego drove."""
         return self._per_km(self._column("hard_brakes"), self._column("length").max())
 
-    @_metric
+    @property
+    @_if_measured
     def min_ttc(self) -> Estimate:
         """The median over episodes of the least time to collision, in seconds."""
         estimate = self._median(self._column("min_ttc"), "were played")
@@ -262,17 +273,20 @@ class Evaluation:
             return _explained(estimate, *2 * ["in many episodes the ego was never on course for a collision"])
         return estimate
 
-    @_metric
+    @property
+    @_if_measured
     def near_miss_rate(self) -> Estimate:
         """The share of episodes with no collision in which the time to one fell below `NEAR_MISS_TTC`."""
         return self._rate((self._column("min_ttc") < NEAR_MISS_TTC) & ~self.ended("collision"))
 
-    @_metric
+    @property
+    @_if_measured
     def impact_speed(self) -> Estimate:
         """The median relative speed of the collisions, in m/s."""
         return self._median(self._column("impact_speed")[self.ended("collision")], "collided")
 
-    @_metric
+    @property
+    @_if_measured
     def other_crash_rate(self) -> Estimate:
         """The share of episodes in which other cars crashed without the ego."""
         return self._rate(self._column("other_crashes") > 0)
